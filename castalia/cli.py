@@ -1,0 +1,134 @@
+"""The command line: each command calls the function of its name, and says what came of it."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from castalia import api
+from pipelines.errors import CastaliaError
+
+app = typer.Typer(
+    help="From a health system's records to a validated disease-trajectory model.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they can print local variables, which hold patients' values
+)
+
+Site = Annotated[Path, typer.Argument(metavar="SITE.toml", help="The site file.")]
+Bundle = Annotated[Path, typer.Argument(metavar="BUNDLE", help="A folder that `train` wrote.")]
+Out = Annotated[Path, typer.Option(help="Where to write.")]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
+Workspace = Annotated[
+    Path | None,
+    typer.Option(help="Where builds are kept. Else CASTALIA_WORKSPACE, else ./castalia-workspace."),
+]
+
+
+@app.command()
+def demo(
+    out: Out = Path("castalia-demo"),
+    people: Annotated[int, typer.Option(help="In each simulated system.")] = 40_000,
+    seed: Seed = 0,
+    workspace: Workspace = None,
+) -> None:
+    """Simulate health systems, train on one and validate on another."""
+    result = api.demo(out, people=people, seed=seed, workspace=workspace)
+    print("These results are on simulated people.")
+    print(f"Site files: {', '.join(map(str, result.sites))}\nBundle: {result.bundle}")
+    for validation in result.validations:
+        _say_verdict(validation)
+
+
+@app.command()
+def build(
+    site: Site,
+    engine: Annotated[str, typer.Option(help="What runs the SQL.")] = "duckdb",
+    workspace: Workspace = None,
+) -> None:
+    """Build events, tokens and splits behind their gates, and write the data report."""
+    built = api.build(site, engine=engine, workspace=workspace)
+    print(
+        f"{built.people:,} people, {built.events:,} events, {built.tokens:,} tokens. All gates passed."
+    )
+    if built.dropped_people or built.dropped_rows:
+        print(f"Dropped: {built.dropped_people:,} people, {built.dropped_rows:,} rows.")
+    print(f"Data report: {built.report}")
+
+
+@app.command()
+def export(
+    site: Site,
+    what: Annotated[
+        str,
+        typer.Argument(help="meds, labels, tokens, subjects, train, validation or longitudinal."),
+    ],
+    out: Out,
+    workspace: Workspace = None,
+) -> None:
+    """Write built data for other tools. It is person-level, and stays on site."""
+    print(f"Wrote {api.export(site, what, out, workspace=workspace)}")
+
+
+@app.command()
+def train(
+    site: Site,
+    out: Out,
+    preset: Annotated[str, typer.Option(help="default, small, medium or large.")] = "default",
+    minutes: Annotated[float | None, typer.Option(help="Train for at most this long.")] = None,
+    seed: Seed = 0,
+    workspace: Workspace = None,
+) -> None:
+    """Train a model and freeze it as a bundle. A run that was stopped resumes."""
+    trained = api.train(site, out, preset=preset, minutes=minutes, seed=seed, workspace=workspace)
+    why = "the validation people stopped gaining" if trained.converged else "the time was up"
+    print(f"Trained for {trained.steps:,} steps, until {why}.\nBundle: {trained.bundle}")
+
+
+@app.command()
+def validate(bundle: Bundle, site: Site, out: Out, workspace: Workspace = None) -> None:
+    """Score a frozen bundle on a site, and write a report that may leave it."""
+    _say_verdict(api.validate(bundle, site, out, workspace=workspace))
+
+
+@app.command()
+def predict(
+    bundle: Bundle,
+    site: Site,
+    at: Annotated[str, typer.Option(metavar="DATE", help="Use history up to this day.")],
+    out: Out,
+    horizon: Annotated[str, typer.Option(help="Such as 30d, 6m or 1y.")] = "1y",
+    workspace: Workspace = None,
+) -> None:
+    """Write each person's risk of each disease. It is person-level, and stays on site."""
+    predicted = api.predict(bundle, site, out, at=at, horizon=horizon, workspace=workspace)
+    for reason, people in predicted.left_out.items():
+        print(f"Left out, {reason}: {people:,}")
+    print(f"Risks of {predicted.people:,} people: {predicted.file}")
+
+
+@app.command()
+def ui(
+    sites: Annotated[list[Path] | None, typer.Argument(help="Site files to add.")] = None,
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 3000,
+    workspace: Workspace = None,
+) -> None:
+    """Serve Dagster's web interface, on this machine only."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the server is stopped too
+    api.ui(*sites or [], port=port, workspace=workspace)
+
+
+def _say_verdict(validation: api.Validated) -> None:
+    summary = validation.summary
+    print(f"\n{summary['site']}: {summary['verdict']}", *summary["findings"], sep="\n")
+    print(f"Report: {validation.report}")
+
+
+def main() -> None:
+    try:
+        app()
+    except CastaliaError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)

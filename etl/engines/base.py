@@ -1,0 +1,93 @@
+"""What an engine must do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from etl.summary import Row
+
+
+@dataclass(frozen=True)
+class CsvLayout:
+    columns: tuple[str, ...]
+    delimiter: str
+    quoted: bool
+    lines_above_header: int
+    encoding: str
+
+
+class Engine(ABC):
+    """Runs SQL written in DuckDB's dialect, with these functions added:
+
+    - `read_id(text)`, `read_integer(text)`, `read_number(text)`, `read_time(text, formats)`:
+      the value, or NULL where the text is not one;
+    - `stable_hash(text)`: the first 60 bits of its MD5.
+
+    An engine's own errors can quote values, so none leaves it: each becomes an `ExtractError`.
+    """
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def view(self, name: str, query: str) -> None:
+        """Name a query."""
+
+    @abstractmethod
+    def table(self, name: str, query: str) -> None:
+        """Run a query once and keep its rows."""
+
+    @abstractmethod
+    def stage(self, name: str, query: str) -> None:
+        """Like `table`, for rows that are many and will be read one `shard` at a time."""
+
+    @abstractmethod
+    def load(self, name: str, rows: pa.Table) -> None: ...
+
+    @abstractmethod
+    def arrow(self, query: str) -> pa.Table: ...
+
+    @abstractmethod
+    def open_csv(self, name: str, files: Sequence[Path], layout: CsvLayout) -> None:
+        """Every column as text."""
+
+    @abstractmethod
+    def open_parquet(self, name: str, files: Sequence[Path]) -> None:
+        """With a column `file_name` added."""
+
+    @abstractmethod
+    def open_delta(self, name: str, folder: Path) -> None: ...
+
+    @abstractmethod
+    def write_parquet(self, query: str, file: Path, schema: pa.Schema | None = None) -> None:
+        """One file, in the query's order, that Arrow reads back with `schema`."""
+
+    @abstractmethod
+    def write_shards(
+        self, query: str, order: str, files: Mapping[int, Path], schema: pa.Schema
+    ) -> None:
+        """A sorted file for each value of the query's `shard`, with the columns of `schema`."""
+
+    @abstractmethod
+    def write_delta(self, query: str, folder: Path) -> None: ...
+
+    @abstractmethod
+    def count_unsorted(self, files: Sequence[Path]) -> int:
+        """Rows that come before the row above them by subject_id, then time with nulls first."""
+
+    def rows(self, query: str) -> list[Row]:
+        return self.arrow(query).to_pylist()
+
+    def row(self, query: str) -> Row:
+        return self.rows(query)[0]
+
+    def value(self, query: str) -> Any:
+        return self.arrow(query)[0][0].as_py()
+
+    def count(self, rows: str) -> int:
+        """`rows` is what follows FROM."""
+        return self.value(f"SELECT count(*) FROM {rows}")

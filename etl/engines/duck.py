@@ -1,0 +1,183 @@
+"""The DuckDB engine, with Delta through delta-rs."""
+
+import base64
+import glob
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import unquote
+
+import duckdb
+import pyarrow as pa
+from deltalake import DeltaTable, write_deltalake
+from deltalake.exceptions import DeltaError
+
+from etl.engines.base import CsvLayout, Engine
+from etl.errors import ExtractError
+from etl.settings import Compute
+from etl.sql import identifier, literal
+
+T = TypeVar("T")
+
+MEGABYTES_PER_THREAD = 600
+LONGEST_LINE_BYTES = 2_000_000
+
+FUNCTIONS = r"""
+CREATE MACRO read_id(x) AS CASE
+    WHEN NOT contains(x, '.') AND NOT contains(x, '+') THEN nullif(trim(x), '')
+    WHEN regexp_full_match(trim(x), '-?\d([.,]\d+)?[eE]\+\d+') THEN NULL
+    ELSE regexp_replace(trim(x), '^(-?\d+)\.0+$', '\1') END;
+CREATE MACRO read_integer(x) AS CASE
+    WHEN NOT contains(x, '.') OR regexp_full_match(trim(x), '-?\d+\.0*')
+    THEN try_cast(x AS BIGINT) END;
+CREATE MACRO read_number(x) AS try_cast(x AS DOUBLE);
+CREATE MACRO has_four_digit_year(t) AS t BETWEEN DATE '1000-01-01' AND DATE '10000-01-01';
+CREATE MACRO read_time(x, formats) AS CASE
+    WHEN has_four_digit_year(try_cast(x AS TIMESTAMP)) THEN try_cast(x AS TIMESTAMP)
+    WHEN has_four_digit_year(try_strptime(trim(x), formats)) THEN try_strptime(trim(x), formats) END;
+CREATE MACRO stable_hash(x) AS CAST('0x' || substr(md5(x), 1, 15) AS BIGINT);
+"""
+
+
+class DuckDB(Engine):
+    def __init__(self, scratch: Path, compute: Compute) -> None:
+        self._scratch = Path(tempfile.mkdtemp(dir=scratch))
+        self._inputs: list[Path] = []
+        threads = min(os.cpu_count() or 1, 16)
+        self._db = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "preserve_insertion_order": False,
+                # Sizes of text files are guessed badly; our joins put the small side on the right.
+                "disabled_optimizers": "join_order,build_side_probe_side",
+                "temp_directory": str(self._scratch / "spill"),
+                "threads": threads,
+                "memory_limit": compute.memory or f"{max(threads, 2) * MEGABYTES_PER_THREAD}MB",
+            }
+        )
+        self._run(f"SET TimeZone = 'UTC'; SET enable_progress_bar = false; {FUNCTIONS}")
+
+    def close(self) -> None:
+        self._db.close()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def view(self, name: str, query: str) -> None:
+        self._run(f"CREATE OR REPLACE VIEW {name} AS {query}")
+
+    def table(self, name: str, query: str) -> None:
+        self._run(f"CREATE OR REPLACE TABLE {name} AS {query}")
+
+    def stage(self, name: str, query: str) -> None:
+        folder = Path(tempfile.mkdtemp(dir=self._scratch))
+        self._run(f"COPY ({query}) TO {literal(folder)} (FORMAT parquet, PARTITION_BY shard)")
+        if files := sorted(folder.rglob("*.parquet")):
+            self.view(name, f"FROM read_parquet({_listed(files)}, hive_partitioning = true)")
+        else:
+            self.table(name, f"{query} LIMIT 0")
+
+    def load(self, name: str, rows: pa.Table) -> None:
+        self._db.register(name, rows)
+
+    def arrow(self, query: str) -> pa.Table:
+        return self._guarded(lambda: self._db.sql(query).to_arrow_table())
+
+    def open_csv(self, name: str, files: Sequence[Path], layout: CsvLayout) -> None:
+        self._inputs += files
+        columns = ", ".join(f"{literal(column)}: 'VARCHAR'" for column in layout.columns)
+        quote = literal('"' if layout.quoted else "")
+        self.view(
+            name,
+            f"""FROM read_csv({_listed(files)}, auto_detect = false, header = true,
+                columns = {{{columns}}}, delim = {literal(layout.delimiter)}, quote = {quote},
+                escape = {quote}, skip = {layout.lines_above_header}, nullstr = ['', 'NULL', '\\N'],
+                encoding = {literal(layout.encoding)}, max_line_size = {LONGEST_LINE_BYTES},
+                buffer_size = {4 * LONGEST_LINE_BYTES}, hive_partitioning = false)""",
+        )
+
+    def open_parquet(self, name: str, files: Sequence[Path]) -> None:
+        self._inputs += files
+        options = "hive_partitioning = false, filename = 'file_name'"
+        self.view(name, f"FROM read_parquet({_listed(files)}, {options})")
+
+    def open_delta(self, name: str, folder: Path) -> None:
+        delta = DeltaTable(folder)
+        # Castalia's tables have no deletion vectors or partitions, so their files are their rows.
+        paths = pa.table(delta.get_add_actions())["path"].to_pylist()
+        if files := [folder / unquote(path) for path in paths]:
+            self.view(name, f"FROM read_parquet({_listed(files)}, hive_partitioning = false)")
+        else:
+            self.load(name, pa.schema(delta.schema().to_arrow()).empty_table())
+
+    def write_parquet(self, query: str, file: Path, schema: pa.Schema | None = None) -> None:
+        options = "FORMAT parquet"
+        if schema is not None:
+            stored = base64.b64encode(schema.serialize()).decode()
+            options += f", KV_METADATA {{'ARROW:schema': '{stored}'}}"
+        self._run(f"COPY ({query}) TO {literal(file)} ({options})")
+
+    def write_shards(
+        self, query: str, order: str, files: Mapping[int, Path], schema: pa.Schema
+    ) -> None:
+        columns = ", ".join(map(identifier, schema.names))
+        for shard, file in files.items():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            rows = f"SELECT {columns} FROM ({query}) WHERE shard = {shard} ORDER BY {order}"
+            self.write_parquet(rows, file, schema)
+
+    def write_delta(self, query: str, folder: Path) -> None:
+        self._guarded(lambda: write_deltalake(folder, self._db.sql(query).to_arrow_reader()))
+
+    def count_unsorted(self, files: Sequence[Path]) -> int:
+        self._run("SET preserve_insertion_order = true")
+        unsorted = sum(
+            self.count(
+                f"""(SELECT subject_id, time, lag(subject_id) OVER () AS subject_above,
+                        lag(time) OVER () AS time_above
+                    FROM read_parquet({_listed([file])}, hive_partitioning = false))
+                WHERE subject_id < subject_above OR subject_id = subject_above
+                    AND (time < time_above OR time IS NULL AND time_above IS NOT NULL)"""
+            )
+            for file in files
+        )
+        self._run("SET preserve_insertion_order = false")
+        return unsorted
+
+    def _run(self, statement: str) -> None:
+        self._guarded(lambda: self._db.execute(statement))
+
+    def _guarded(self, work: Callable[[], T]) -> T:
+        try:
+            return work()
+        except (duckdb.Error, DeltaError, pa.ArrowException) as error:
+            message = self._without_values(error)
+        # Raised out here so that the original is not chained to it: Dagster stores whole chains.
+        raise ExtractError(message)
+
+    def _without_values(self, error: Exception) -> str:
+        text = str(error)
+        if isinstance(error, duckdb.BinderException | duckdb.ParserException):
+            return text  # found before any row is read
+        if isinstance(error, duckdb.OutOfMemoryException):
+            return "The engine ran out of memory or disk. Raise `memory` under [engine]."
+        if "No space left" in text:
+            return "The disk that holds the workspace is full."
+        named = [file for file in self._inputs if str(file) in text]
+        file = max(named, key=lambda path: len(str(path)), default="An input file")
+        if "Invalid unicode" in text:
+            return f"{file} is not in the encoding that `encoding` names in the site file."
+        if line := re.match(r"[\w ]+: CSV Error on Line: (\d+)", text):
+            return (
+                f"{file}: line {line[1]} does not have the header's columns, leaves a quote open"
+                f" or is over {LONGEST_LINE_BYTES:,} bytes. The file may have been cut off."
+            )
+        if "CSV Parser state machine" in text:
+            return f"{file} mixes kinds of line ending, or has a stray quote. Export it again."
+        return f"{file} cannot be read ({type(error).__name__}). It may be cut off or damaged."
+
+
+def _listed(files: Sequence[Path]) -> str:
+    return "[" + ", ".join(literal(glob.escape(str(file))) for file in files) + "]"

@@ -1,0 +1,59 @@
+"""Built tables, in the forms that other tools read."""
+
+from pathlib import Path
+
+import meds
+import pyarrow as pa
+
+from etl import icd
+from etl.engines import Engine
+from etl.sql import literal
+from etl.tokens import TOKEN_ORDER
+
+LABEL_SCHEMA = pa.schema(
+    meds.LabelSchema.schema().field(name)
+    for name in ("subject_id", "prediction_time", "boolean_value")
+)
+
+
+def write_tokens(engine: Engine, table: str, file: Path) -> None:
+    engine.write_parquet(
+        f"""SELECT source_id, subject_id, CAST(day AS TIMESTAMP) AS time, age_days, token
+            FROM {table} JOIN subjects USING (subject_id) ORDER BY {TOKEN_ORDER}""",
+        file,
+    )
+
+
+def write_subjects(engine: Engine, file: Path) -> None:
+    engine.write_parquet("SELECT * FROM subjects ORDER BY subject_id", file)
+
+
+def write_labels(engine: Engine, folder: Path) -> None:
+    """A file of MEDS labels for each outcome that a `longitudinal` person gets in the window.
+
+    People are left out where they are not at risk, or are lost before the answer is known.
+    """
+    engine.table(
+        "held_out",
+        """SELECT * FROM landmarks JOIN subjects USING (subject_id)
+            WHERE split = 'longitudinal' AND unscored IS NULL""",
+    )
+    engine.table(
+        "onsets", "SELECT subject_id, token, day FROM tokens JOIN held_out USING (subject_id)"
+    )
+    seen = engine.arrow("SELECT DISTINCT token FROM outcomes JOIN held_out USING (subject_id)")
+    for token in seen["token"].to_pylist():
+        is_case = "coalesce(day <= least(window_end, followed_to), FALSE)"
+        engine.write_parquet(
+            f"""SELECT subject_id, CAST(cutoff + 1 AS TIMESTAMP) - INTERVAL 1 MICROSECOND
+                    AS prediction_time, {is_case} AS boolean_value
+                FROM held_out
+                LEFT JOIN (SELECT subject_id, day FROM onsets WHERE token = {literal(token)})
+                    USING (subject_id)
+                WHERE coalesce(day > window_start, TRUE)
+                    AND sex IN ('unknown', coalesce({icd.only_sex(literal(token))}, sex))
+                    AND ({is_case} OR followed_to >= window_end OR death_date = followed_to)
+                ORDER BY subject_id""",
+            folder / f"{token}.parquet",
+            LABEL_SCHEMA,
+        )

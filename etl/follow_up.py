@@ -1,0 +1,78 @@
+"""When each person is followed, and when the site's data end."""
+
+from collections.abc import Mapping
+from datetime import date
+from statistics import median
+
+from dateutil.relativedelta import relativedelta
+
+from etl.engines import Engine
+from etl.settings import Cohort
+
+FULL_MONTH_SHARE = 0.8
+# A trickle of late or mistyped dates sets its own low median, so that year is no yardstick.
+LEAST_SHARE_OF_BUSIEST_YEAR = 0.1
+OPEN_END = "DATE '2999-12-31'"
+
+
+def follow_up_rule(engine: Engine, cohort: Cohort) -> str:
+    """`periods`, unless there are none or most of them end with the person's last contact."""
+    if cohort.follow_up != "auto":
+        return cohort.follow_up
+    found = engine.row(
+        """SELECT count(*) AS people,
+                count(*) FILTER (WHERE death_date IS NULL AND last_contact IS NOT NULL) AS living,
+                count(*) FILTER (WHERE death_date IS NULL
+                    AND last_day BETWEEN last_contact - 1 AND last_contact_end + 1) AS spanning
+            FROM (SELECT subject_id, max(last_day) AS last_day FROM periods GROUP BY subject_id)
+            JOIN persons USING (subject_id)"""
+    )
+    return "periods" if found["people"] and found["spanning"] <= found["living"] / 2 else "contacts"
+
+
+def spells(rule: str, cohort: Cohort) -> str:
+    """A query for unbroken spells of follow-up within life: subject_id, first_day, last_day."""
+    spans = f"SELECT subject_id, first_day, least(last_day, {OPEN_END}) AS last_day FROM periods"
+    if rule == "contacts":
+        spans = f"""
+            SELECT subject_id, day AS first_day, {cohort.contact_span.sql_after("day")} AS last_day
+            FROM (SELECT DISTINCT subject_id, CAST(time AS DATE) AS day FROM events
+                WHERE kind NOT IN ('sex', 'birth', 'death'))"""
+    in_order = "PARTITION BY subject_id ORDER BY first_day, last_day"
+    return f"""
+        WITH marked AS (
+            SELECT *, coalesce(first_day > 1 + max(last_day) OVER (
+                {in_order} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), TRUE) AS starts
+            FROM ({spans})
+        ), joined AS (
+            SELECT subject_id, min(first_day) AS first_day, max(last_day) AS last_day
+            FROM (SELECT *, sum(CAST(starts AS INTEGER)) OVER ({in_order}) AS spell FROM marked)
+            GROUP BY subject_id, spell
+        )
+        SELECT * FROM (
+            SELECT subject_id, greatest(first_day, birth_date) AS first_day,
+                least(last_day, death_date) AS last_day
+            FROM joined JOIN persons USING (subject_id))
+        WHERE first_day <= last_day"""
+
+
+def end_of_month(month: date) -> date:
+    return month + relativedelta(day=31)
+
+
+def infer_data_end(diagnoses_by_month: Mapping[date, int]) -> date | None:
+    """The end of the last month with 80% of the median count of the twelve before it."""
+    usual = {
+        month: median(
+            diagnoses_by_month.get(month - relativedelta(months=n), 0) for n in range(1, 13)
+        )
+        for month in diagnoses_by_month
+    }
+    floor = max(1, LEAST_SHARE_OF_BUSIEST_YEAR * max(usual.values(), default=0))
+    full = [
+        month
+        for month, count in diagnoses_by_month.items()
+        if usual[month] >= floor and count >= FULL_MONTH_SHARE * usual[month]
+    ]
+    months = full or list(diagnoses_by_month)
+    return end_of_month(max(months)) if months else None

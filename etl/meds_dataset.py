@@ -1,0 +1,164 @@
+"""Events on disk as a MEDS 0.4 dataset: writing it, and checking what was written."""
+
+import json
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+import meds
+import pyarrow as pa
+import pyarrow.parquet as pq
+from flexible_schema.exceptions import SchemaValidationError
+
+from etl.engines import Engine
+from etl.sources.base import record_columns
+from etl.sql import literal, union
+from etl.summary import Summary
+
+EXTRA_COLUMNS = {
+    "end_time": pa.timestamp("us"),
+    "unit": pa.string(),
+    "kind": pa.string(),
+    "source_table": pa.string(),
+    "source_value": pa.string(),
+    "concept_id": pa.int64(),
+    "value_concept_id": pa.int64(),
+    "visit_id": pa.string(),
+    "record_type": pa.string(),
+    "status": pa.string(),
+}
+EVENT_SCHEMA = pa.schema([*meds.DataSchema.schema(), *EXTRA_COLUMNS.items()])
+SPLIT_NAMES = {
+    "train": meds.train_split,
+    "validation": meds.tuning_split,
+    "longitudinal": meds.held_out_split,
+}
+LARGEST_FLOAT32 = 3.4e38
+
+
+def write(engine: Engine, descriptions: str, name: str, root: Path) -> None:
+    """From the engine's `people` and `judged`."""
+    shards = engine.rows("SELECT DISTINCT shard, split FROM people ORDER BY shard")
+    files = {
+        row["shard"]: root
+        / meds.data_subdirectory
+        / SPLIT_NAMES[row["split"]]
+        / f"{number}.parquet"
+        for row in shards or [{"shard": 0, "split": "train"}]
+        for number in [
+            sum(r["split"] == row["split"] and r["shard"] < row["shard"] for r in shards)
+        ]
+    }
+    order = "subject_id, time NULLS FIRST, place, code"
+    engine.write_shards(_events(engine), order, files, EVENT_SCHEMA)
+
+    (root / meds.code_metadata_filepath).parent.mkdir(parents=True)
+    engine.open_parquet("written", list(files.values()))
+    engine.write_parquet(
+        f"""SELECT code, min(description) AS description, CAST(NULL AS VARCHAR[]) AS parent_codes
+            FROM (SELECT DISTINCT code FROM written) LEFT JOIN ({descriptions}) USING (code)
+            GROUP BY code ORDER BY code""",
+        root / meds.code_metadata_filepath,
+    )
+    names = " ".join(f"WHEN '{ours}' THEN '{theirs}'" for ours, theirs in SPLIT_NAMES.items())
+    engine.write_parquet(
+        f"SELECT subject_id, CASE split {names} END AS split FROM people ORDER BY subject_id",
+        root / meds.subject_splits_filepath,
+    )
+    metadata = {
+        "dataset_name": name,
+        "etl_name": "castalia",
+        "etl_version": version("castalia"),
+        "meds_version": meds.__version__,
+        "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
+        "code_modifier_columns": ["unit"],
+        "raw_source_id_columns": ["visit_id"],
+        "other_extension_columns": [c for c in EXTRA_COLUMNS if c not in ("unit", "visit_id")],
+    }
+    (root / meds.dataset_metadata_filepath).write_text(json.dumps(metadata, indent=2))
+
+
+def data_files(root: Path) -> list[Path]:
+    return sorted((root / meds.data_subdirectory).rglob("*.parquet"))
+
+
+def open_dataset(engine: Engine, root: Path) -> None:
+    engine.open_parquet("events", data_files(root))
+    engine.open_parquet("codes", [root / meds.code_metadata_filepath])
+    engine.open_parquet("subject_splits", [root / meds.subject_splits_filepath])
+
+
+def measure_conformance(engine: Engine, root: Path, summary: Summary) -> None:
+    """What the `meds` validators check, and what they leave out."""
+    open_dataset(engine, root)
+    birth, death = literal(meds.birth_code), literal(meds.death_code)
+    faults = engine.row(
+        f"""SELECT count(*) FILTER (WHERE subject_id IS NULL) AS "events without a subject",
+                count(*) FILTER (WHERE first_file <> last_file) AS "subjects in two shards",
+                count(*) FILTER (WHERE births <> 1) AS "subjects without exactly one birth",
+                count(*) FILTER (WHERE deaths > 1) AS "subjects with two deaths",
+                count(*) FILTER (WHERE earliest < born) AS "subjects with events before birth",
+                count(*) FILTER (WHERE not_numbers > 0) AS "subjects with a value that is NaN",
+                count(*) FILTER (WHERE splits IS DISTINCT FROM 1) AS "subjects not in one split"
+            FROM (
+                SELECT subject_id, min(file_name) AS first_file, max(file_name) AS last_file,
+                    count(*) FILTER (WHERE code = {birth}) AS births,
+                    count(*) FILTER (WHERE code = {death}) AS deaths,
+                    min(time) AS earliest, min(time) FILTER (WHERE code = {birth}) AS born,
+                    count(*) FILTER (WHERE isnan(numeric_value)) AS not_numbers
+                FROM events GROUP BY subject_id)
+            LEFT JOIN (SELECT subject_id, count(*) AS splits FROM subject_splits GROUP BY 1)
+                USING (subject_id)"""
+    )
+    faults["rows out of order"] = engine.count_unsorted(data_files(root))
+    faults["codes that are empty, or not listed exactly once"] = engine.count(
+        """(SELECT DISTINCT code FROM events)
+        LEFT JOIN (SELECT code, count(*) AS listed FROM codes GROUP BY code) USING (code)
+        WHERE listed IS DISTINCT FROM 1 OR code = ''"""
+    )
+    faults["files off the schema"] = _count_off_schema(root)
+    for fault, count in faults.items():
+        summary.measure("meds_conformance", count, where=fault)
+
+
+def _count_off_schema(root: Path) -> int:
+    schemas = dict.fromkeys(data_files(root), meds.DataSchema)
+    schemas[root / meds.code_metadata_filepath] = meds.CodeMetadataSchema
+    schemas[root / meds.subject_splits_filepath] = meds.SubjectSplitSchema
+    off = 0
+    for file, schema in schemas.items():
+        try:
+            schema.validate(pq.read_schema(file))
+        except SchemaValidationError:
+            off += 1
+    return off
+
+
+def _events(engine: Engine) -> str:
+    """Every event, with its `place` among those of the same moment."""
+    # A death that has only a date must still come after the rest of that day.
+    engine.table(
+        "deaths",
+        """SELECT subject_id, shard, max(time) AS time FROM judged
+            WHERE dropped IS NULL AND kind <> 'period' AND CAST(time AS DATE) = death_date
+            GROUP BY subject_id, shard""",
+    )
+    number = f"CAST(IF(abs(numeric_value) < {LARGEST_FLOAT32}, numeric_value, NULL) AS FLOAT)"
+    columns = ", ".join(
+        ["time", "code", f"{number} AS numeric_value", "text_value", *EXTRA_COLUMNS]
+    )
+
+    def made(table: str, place: int, **given: str) -> str:
+        rows = f"SELECT subject_id, shard, {record_columns(**given)} FROM {table}"
+        return f"SELECT subject_id, shard, {place} AS place, {columns} FROM ({rows})"
+
+    sex = "'GENDER//' || CASE sex WHEN 'female' THEN 'F' WHEN 'male' THEN 'M' ELSE 'UNKNOWN' END"
+    return union(
+        [
+            made("people", 0, kind="'sex'", code=sex),
+            made("people", 0, kind="'birth'", code=literal(meds.birth_code), time="birth_date"),
+            made("deaths", 2, kind="'death'", code=literal(meds.death_code), time="time"),
+            f"""SELECT subject_id, shard, 1 AS place, {columns} FROM judged
+                WHERE dropped IS NULL AND kind NOT IN ('death', 'period')""",
+        ]
+    )

@@ -1,0 +1,114 @@
+"""One row a person: their ids, split, sex, birth and death."""
+
+from etl.engines import Engine
+from etl.sql import first_reason, literal
+from etl.summary import Summary, total
+
+SPLIT_TENTHS = {"train": 8, "validation": 1, "longitudinal": 1}
+PEOPLE_PER_TEN_SHARDS = 500_000
+BIRTH_YEARS = "BETWEEN 1850 AND 2300"  # de-identified extracts shift dates far ahead
+SKETCH_LENGTH = 1024
+
+
+def lot(source_id: str, salt: str) -> str:
+    """A number that only the salt and the id decide. Its last digit picks the split."""
+    return f"stable_hash({literal(salt + ':')} || {source_id})"
+
+
+def split_of(lot: str) -> str:
+    bound, reasons = 0, {}
+    for split, tenths in SPLIT_TENTHS.items():
+        bound += tenths
+        reasons[split] = f"{lot} % 10 < {bound}"
+    return first_reason(reasons)
+
+
+def make_roster(engine: Engine, people: str, table: str, salt: str, summary: Summary) -> None:
+    """The table `roster`: everyone listed, once, with the reason if they cannot be used."""
+    month, day = "coalesce(birth_month, 1)", "IF(birth_month IS NULL, 1, coalesce(birth_day, 1))"
+    dropped = first_reason(
+        {
+            "unreadable": "unreadable IS NOT NULL",
+            "listed more than once": "copy > 1",
+            "no year of birth": "birth_year IS NULL",
+            "impossible date of birth": f"earliest_birth IS NULL OR birth_year NOT {BIRTH_YEARS}",
+        }
+    )
+    engine.table(
+        "listed",
+        f"""SELECT *, {dropped} AS dropped FROM (
+            SELECT source_id, coalesce(sex, 'unknown') AS sex, birth_year, unreadable,
+                birth_month IS NULL AS year_only, {lot("source_id", salt)} AS lot,
+                try_cast(birth_year || '-' || {month} || '-' || {day} AS DATE) AS earliest_birth,
+                row_number() OVER (PARTITION BY source_id
+                    ORDER BY unreadable NULLS FIRST, birth_year, birth_month, birth_day, sex) AS copy
+            FROM ({people}))""",
+    )
+    counts = engine.rows(
+        "SELECT dropped, unreadable, count(*) AS people FROM listed GROUP BY 1, 2 ORDER BY 1, 2"
+    )
+    listed = total(counts, "people")
+    shards = 10 * (1 + listed // PEOPLE_PER_TEN_SHARDS)
+    # A whole-number id is its own subject id; any other gets a hash.
+    number = "try_cast(source_id AS BIGINT)"
+    engine.table(
+        "roster",
+        f"""SELECT source_id, sex, birth_year, year_only, earliest_birth, dropped,
+                IF(CAST({number} AS VARCHAR) = source_id, {number}, stable_hash(source_id))
+                    AS subject_id,
+                {split_of("lot")} AS split, CAST(lot % {shards} AS INTEGER) AS shard
+            FROM listed WHERE copy = 1 AND source_id IS NOT NULL""",
+    )
+    summary.counts["people"] = counts
+    summary.measure("people", total(counts, "people", dropped=None), where=table)
+    repeated = total(counts, "people", dropped="listed more than once")
+    summary.measure("duplicate_people", repeated, listed, table)
+    shared = engine.value("SELECT count(*) - count(DISTINCT subject_id) FROM roster")
+    summary.measure("shared_subject_ids", shared, listed, table)
+    summary.measure("unreadable", 0, listed, table)
+    for row in counts:
+        if row["unreadable"]:
+            summary.measure("unreadable", row["people"], listed, f"{table}.{row['unreadable']}")
+
+
+def make_people(engine: Engine) -> None:
+    """The table `people`, from `roster` and what `records` say of births and deaths."""
+    contact = "kind NOT IN ('death', 'period')"
+    engine.table(
+        "people",
+        f"""SELECT source_id, subject_id, sex, split, shard, last_contact, last_contact_end, died,
+                CASE WHEN NOT year_only THEN earliest_birth
+                    WHEN year(first_record) = birth_year THEN CAST(first_record AS DATE)
+                    ELSE make_date(CAST(birth_year AS INTEGER), 6, 15) END AS birth_date,
+                CAST(died AS DATE) AS death_date
+            FROM roster LEFT JOIN (
+                SELECT subject_id, min(time) FILTER (WHERE NOT before_birth) AS first_record,
+                    max(time) FILTER (WHERE kind = 'death') AS died,
+                    CAST(max(time) FILTER (WHERE {contact}) AS DATE) AS last_contact,
+                    CAST(max(coalesce(end_time, time)) FILTER (WHERE {contact}) AS DATE)
+                        AS last_contact_end
+                FROM records WHERE dropped IS NULL GROUP BY subject_id) USING (subject_id)
+            WHERE dropped IS NULL""",
+    )
+
+
+def sketch(engine: Engine) -> str:
+    """A SimHash of who is here: extracts that share many people agree in most of its places.
+
+    Each place is the sign of a sum over a thousandth of the people, so it names nobody.
+    """
+    signs = engine.rows(
+        f"""SELECT person % {SKETCH_LENGTH} AS place,
+                IF(sum(person // {SKETCH_LENGTH} % 1000001 - 500000) > 0, '+', '-') AS sign
+            FROM (SELECT stable_hash(source_id || sex || earliest_birth) AS person
+                FROM roster WHERE dropped IS NULL)
+            GROUP BY 1"""
+    )
+    by_place = {row["place"]: row["sign"] for row in signs}
+    return "".join(by_place.get(place, ".") for place in range(SKETCH_LENGTH))
+
+
+def share_people(first: str, second: str) -> bool:
+    """Whether two sketches agree more than chance allows (4.5 standard deviations)."""
+    votes = [1 if a == b else -1 for a, b in zip(first, second, strict=True) if "." not in (a, b)]
+    return sum(votes) > 4.5 * len(votes) ** 0.5

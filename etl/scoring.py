@@ -1,0 +1,104 @@
+"""The rows that a frozen model is given, and scored against."""
+
+from dataclasses import dataclass
+from datetime import date
+
+import pyarrow as pa
+
+from etl.engines import Engine
+from etl.people import lot, split_of
+from etl.splits import history_up_to
+from etl.sql import days_between, first_reason, literal
+from etl.summary import Row
+from etl.tokens import IS_OUTCOME
+
+NOT_HELD_OUT = "trained or tuned the bundle, or could have"
+TOKEN_COLUMNS = "subject_id, age_days, token"
+
+
+@dataclass(frozen=True)
+class Scored:
+    people: pa.Table  # subject_id, source_id, age (days); in order of subject_id
+    history: pa.Table
+    attrition: list[Row]  # left_out, people
+
+
+def under_observation(engine: Engine, day: date, ages: tuple[int, int]) -> Scored:
+    """Everyone alive and followed on a day."""
+    when = literal(day)
+    reasons = {
+        "dead by then": f"death_date <= {when}",
+        "not followed then": "first_day IS NULL",
+    }
+    return _select(
+        engine,
+        f"""SELECT *, {when} AS cutoff, {first_reason(reasons)} AS unscored FROM subjects
+            LEFT JOIN (SELECT * FROM follow_up WHERE {when} BETWEEN first_day AND last_day)
+                USING (subject_id)""",
+        ages,
+    )
+
+
+def for_validation(engine: Engine, ages: tuple[int, int], home_salt: str | None) -> Scored:
+    """Everyone eligible or, given the salt that split them for the bundle, only its held-out people.
+
+    `people` also has `start`, `end` and `followed`, in days after the cut-off.
+    """
+    seen = "FALSE"
+    if home_salt is not None:
+        seen = f"{split_of(lot('source_id', home_salt))} <> 'longitudinal'"
+    reasons = {NOT_HELD_OUT: seen, "not alive and followed at the cut-off": "cutoff IS NULL"}
+    return _select(
+        engine,
+        f"""SELECT subject_id, source_id, birth_date, cutoff, window_start, window_end, followed_to,
+                coalesce({first_reason(reasons)}, unscored) AS unscored
+            FROM subjects LEFT JOIN landmarks USING (subject_id)""",
+        ages,
+        f""", {days_between("cutoff", "window_start")} AS start,
+            {days_between("cutoff", "window_end")} AS "end",
+            {days_between("cutoff", "followed_to")} AS followed""",
+    )
+
+
+def after_cutoff(engine: Engine) -> pa.Table:
+    """Onsets in the gap and outcomes in the window, of the people that `for_validation` chose."""
+    return engine.arrow(
+        f"""SELECT {TOKEN_COLUMNS} FROM tokens JOIN scored USING (subject_id)
+            WHERE {IS_OUTCOME} AND day > cutoff AND day <= window_start
+            UNION ALL SELECT {TOKEN_COLUMNS} FROM outcomes JOIN scored USING (subject_id)"""
+    )
+
+
+def token_counts(engine: Engine) -> pa.Table:
+    return engine.arrow(
+        f"SELECT token, count(*) AS people FROM tokens WHERE {IS_OUTCOME} GROUP BY 1"
+    )
+
+
+def training_rows(engine: Engine, split: str) -> tuple[pa.Table, pa.Table]:
+    """The tokens and the exposure of a split's people who are ever at risk."""
+    at_risk = "subject_id IN (SELECT subject_id FROM exposure)"
+    return (
+        engine.arrow(f"SELECT {TOKEN_COLUMNS} FROM {split} WHERE {at_risk}"),
+        engine.arrow(
+            f"""SELECT subject_id, from_age, to_age FROM exposure JOIN subjects USING (subject_id)
+                WHERE split = '{split}'"""
+        ),
+    )
+
+
+def _select(engine: Engine, everyone: str, ages: tuple[int, int], more: str = "") -> Scored:
+    age = days_between("birth_date", "cutoff")
+    outside = {
+        "outside the bundle's ages": f"{age} < {ages[0]} * 365.25 OR {age} >= {ages[1]} * 365.25"
+    }
+    engine.table(
+        "considered",
+        f"SELECT *, {age} AS age, coalesce(unscored, {first_reason(outside)}) AS left_out FROM ({everyone})",
+    )
+    engine.view("scored", "SELECT * FROM considered WHERE left_out IS NULL")
+    return Scored(
+        engine.arrow(f"SELECT subject_id, source_id, age {more} FROM scored ORDER BY subject_id"),
+        engine.arrow(f"SELECT {TOKEN_COLUMNS} FROM ({history_up_to('scored')})"),
+        engine.rows("SELECT left_out, count(*) AS people FROM considered GROUP BY 1 ORDER BY 1"),
+    )

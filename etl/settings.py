@@ -1,0 +1,140 @@
+"""The parts of a site file that say how its records become events, tokens and splits."""
+
+from datetime import date
+from itertools import chain
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Strict,
+    StringConstraints,
+    Tag,
+    ValidationInfo,
+)
+
+from etl.duration import Duration, DurationSetting
+
+YEAR = Duration(months=12)
+
+# OMOP type concepts: claim, EHR billing record, facility, inpatient, outpatient and professional
+# claims, and the claim header and detail types that these replaced in 2020.
+BILLING_TYPES = (
+    32810, 32812, 32821, 32844, 32845, 32846, 32853, 32854, 32855, 32859, 32860, 32861, 32871,
+    32872, 32873, *chain(range(38000183, 38000245), range(38000248, 38000275)),
+)  # fmt: skip
+
+
+def _beside_site_file(path: Path, info: ValidationInfo) -> Path:
+    return ((info.context or {}).get("folder", Path()) / path.expanduser()).resolve()
+
+
+def _rising(cuts: tuple[float, float]) -> tuple[float, float]:
+    if cuts[0] >= cuts[1]:
+        raise ValueError("the first cut point must be below the second")
+    return cuts
+
+
+def _not_empty(duration: Duration) -> Duration:
+    if not duration:
+        raise ValueError("it must be at least a day long")
+    return duration
+
+
+SitePath = Annotated[Path, AfterValidator(_beside_site_file)]
+CutPoints = Annotated[tuple[float, float], AfterValidator(_rising)]
+Day = Annotated[date, Field(ge=date(1800, 1, 1), le=date(2500, 1, 1))]
+Concepts = tuple[int | str, ...]  # OMOP concept ids, or event codes such as "LOINC/39156-5"
+CategoryRange = Annotated[str, StringConstraints(pattern=r"^[A-Z]\d\d(-[A-Z]\d\d)?$")]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Reading(Settings):
+    """Where the extract is and how its files are written."""
+
+    source: Literal["omop"]
+    path: SitePath
+    vocabulary: SitePath | None = None
+    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
+    date_order: Literal["dmy", "mdy"] | None = None
+
+
+class Codes(Settings):
+    """How this site's codes are understood."""
+
+    source_values: Literal["icd10", "icd9cm", "mixed"] | None = None
+    map: SitePath | None = None
+    exclude_types: tuple[int | str, ...] = ()
+    exclude_statuses: tuple[int | str, ...] = ()
+    billing_types: tuple[int, ...] = BILLING_TYPES
+
+
+class Lifestyle(Settings):
+    """Where this site records body size, smoking and drinking."""
+
+    bmi: Concepts = (3038553, "LOINC/39156-5")
+    weight: Concepts = (3025315, "LOINC/29463-7")
+    height: Concepts = (3036277, "LOINC/8302-2")
+    alcohol: Concepts = (46235357, "LOINC/75626-2")
+    smoking: Concepts = (43054909, "LOINC/72166-2")
+    smoking_low: Concepts = (45879404, 45883458)
+    smoking_mid: Concepts = (45884037,)
+    smoking_high: Concepts = (45881517,)
+
+
+class TokenRules(Settings):
+    """What a token means. A bundle carries these, and other sites are tokenised by them."""
+
+    diseases: tuple[CategoryRange, ...] = Field(("A00-Q99",), min_length=1)
+    bmi_cuts: CutPoints = (22, 28)
+    alcohol_cuts: CutPoints = (2, 7)
+
+
+class AgeCutoff(Settings):
+    age: int = Field(ge=0, le=120)
+
+
+class EventCutoff(Settings):
+    after: Literal["entry"] | Annotated[tuple[str, ...], Field(min_length=1)]
+    by: DurationSetting = Duration()
+
+
+def _kind_of_cutoff(value: Any) -> str:
+    keys = value if isinstance(value, dict) else getattr(value, "__dict__", None)
+    return "[date]" if keys is None else "[age]" if "age" in keys else "[event]"
+
+
+Cutoff = Annotated[
+    Annotated[Day, Tag("[date]")]
+    | Annotated[AgeCutoff, Tag("[age]")]
+    | Annotated[EventCutoff, Tag("[event]")],
+    Discriminator(_kind_of_cutoff),
+]
+
+
+class Cohort(Settings):
+    """Who counts, and when."""
+
+    data_end: Day | None = None
+    cutoff: Cutoff | None = None
+    gap: DurationSetting = YEAR
+    window: Annotated[DurationSetting, AfterValidator(_not_empty)] = YEAR
+    washout: DurationSetting = YEAR
+    follow_up: Literal["auto", "periods", "contacts"] = "auto"
+    contact_span: Annotated[DurationSetting, AfterValidator(_not_empty)] = Duration(months=24)
+    salt: str = "castalia"
+    min_cases: int = Field(25, ge=5)
+    deaths_complete: Annotated[bool, Strict()] = True
+
+
+class Compute(Settings):
+    """What the engine may use."""
+
+    memory: Annotated[str, StringConstraints(pattern=r"^\d+(\.\d+)? ?[MG]B$")] | None = None

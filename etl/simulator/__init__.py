@@ -1,0 +1,1 @@
+"""Simulated health systems. The diseases are real; the rates and links are only plausible."""

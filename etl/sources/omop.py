@@ -1,0 +1,246 @@
+"""OMOP CDM 5.x."""
+
+from dataclasses import dataclass, field
+
+from etl.errors import ExtractError
+from etl.extract import Reader, Table, find_table
+from etl.extract.reader import Kind, unreadable_column
+from etl.icd import ICD10_VOCABULARIES
+from etl.settings import Codes, Reading
+from etl.sources.base import Queries, TableFiles, record_columns
+from etl.sql import first_reason, literal, one_of, union
+
+FIRST_LOCAL_CONCEPT = 2_000_000_000
+
+PERSON = Table(
+    "person",
+    {"person_id": "id", "gender_concept_id": "integer", "year_of_birth": "integer"},
+    {"month_of_birth": "integer", "day_of_birth": "integer", "birth_datetime": "time"},
+)
+CONCEPT = Table(
+    "concept",
+    {"concept_id": "integer", "vocabulary_id": "text", "concept_code": "text"},
+    {"concept_name": "text"},
+    raw_tabs=True,
+)
+RELATIONSHIP = Table(
+    "concept_relationship",
+    {"concept_id_1": "integer", "concept_id_2": "integer", "relationship_id": "text"},
+    {"invalid_reason": "text"},
+    raw_tabs=True,
+)
+
+# What a column is for, and how it is read.
+ROLES: dict[str, Kind] = {
+    "date": "time", "datetime": "time", "end_date": "time", "end_datetime": "time",
+    "concept": "integer", "source_concept": "integer", "source_value": "text", "type": "integer",
+    "status": "integer", "visit": "id", "number": "number", "text": "text", "source_text": "text",
+    "value_concept": "integer", "unit_concept": "integer", "unit": "text",
+}  # fmt: skip
+VALUES = {
+    "number": "value_as_number",
+    "text": "value_as_string",
+    "source_text": "value_source_value",
+    "value_concept": "value_as_concept_id",
+    "unit_concept": "unit_concept_id",
+    "unit": "unit_source_value",
+}
+
+
+@dataclass(frozen=True)
+class Dated:
+    """A table of dated rows. OMOP names their columns by one pattern; `extra` has the rest."""
+
+    name: str
+    kind: str
+    prefix: str
+    dated: str
+    ended: str | None = None
+    extra: dict[str, str] = field(default_factory=dict)
+    required: tuple[str, ...] = ("date", "concept")
+
+    @property
+    def roles(self) -> dict[str, str]:
+        ends = {"end_date": f"{self.ended}_date", "end_datetime": f"{self.ended}_datetime"}
+        return {
+            "date": f"{self.dated}_date",
+            "datetime": f"{self.dated}_datetime",
+            **(ends if self.ended else {}),
+            "concept": f"{self.prefix}_concept_id",
+            "source_concept": f"{self.prefix}_source_concept_id",
+            "source_value": f"{self.prefix}_source_value",
+            "type": f"{self.prefix}_type_concept_id",
+            "visit": "visit_occurrence_id",
+            **self.extra,
+        }
+
+    @property
+    def table(self) -> Table:
+        required = {self.roles[role]: ROLES[role] for role in self.required}
+        optional = {column: ROLES[role] for role, column in self.roles.items()}
+        return Table(self.name, {"person_id": "id", **required}, optional)
+
+
+VISITS = Dated("visit_occurrence", "visit", "visit", "visit_start", "visit_end",
+               required=("date", "end_date", "visit"))  # fmt: skip
+DATED = (
+    Dated("condition_occurrence", "diagnosis", "condition", "condition_start", "condition_end",
+          {"status": "condition_status_concept_id"}),
+    Dated("observation", "observation", "observation", "observation", extra=VALUES),
+    Dated("measurement", "measurement", "measurement", "measurement", extra=VALUES),
+    Dated("procedure_occurrence", "procedure", "procedure", "procedure", "procedure_end"),
+    Dated("drug_exposure", "drug", "drug", "drug_exposure_start", "drug_exposure_end",
+          {"number": "quantity", "unit": "dose_unit_source_value"}),
+    Dated("device_exposure", "device", "device", "device_exposure_start", "device_exposure_end",
+          {"number": "quantity"}),
+    Dated("specimen", "specimen", "specimen", "specimen",
+          extra={**VALUES, "number": "quantity"}),
+    Dated("note", "note", "note", "note", required=("date",),
+          extra={"concept": "note_class_concept_id", "text": "note_text"}),
+    VISITS,
+    Dated("visit_detail", "visit", "visit_detail", "visit_detail_start", "visit_detail_end"),
+    Dated("death", "death", "death", "death", required=("date",)),
+    Dated("observation_period", "period", "period", "observation_period_start",
+          "observation_period_end", required=("date", "end_date")),
+)  # fmt: skip
+
+
+def find(reading: Reading, codes: Codes) -> TableFiles:
+    folders = dict.fromkeys([PERSON.name, *(table.name for table in DATED)], reading.path)
+    folders |= dict.fromkeys([CONCEPT.name, RELATIONSHIP.name], reading.vocabulary or reading.path)
+    files = {name: find_table(folder, name) for name, folder in folders.items()}
+    if reading.vocabulary and reading.vocabulary != reading.path:
+        for name in (CONCEPT.name, RELATIONSHIP.name):
+            files[name] += find_table(reading.path, name)  # the site's local concepts
+    if missing := [name for name in ("person", "condition_occurrence") if not files[name]]:
+        raise ExtractError(f"{reading.path} has no table {' and no table '.join(missing)}.")
+    if not (files[CONCEPT.name] or codes.source_values or codes.map):
+        raise ExtractError(
+            f"{folders[CONCEPT.name]} has no table concept, so nothing says what the codes are."
+            " Point `vocabulary` in the site file to a folder that has it, or declare the code"
+            ' system of condition_source_value under [codes], as in source_values = "icd10".'
+        )
+    return files
+
+
+def read(reader: Reader, files: TableFiles, codes: Codes) -> Queries:
+    people = reader.select(PERSON, files[PERSON.name])
+    rows = {
+        table.name: _by_role(table, reader.select(table.table, files[table.name]))
+        for table in DATED
+        if files[table.name]
+    }
+    _load_concepts(reader, files)
+    links = Queries.concept_links
+    if files[RELATIONSHIP.name]:
+        links = f"""
+            SELECT DISTINCT concept_id_2 AS concept_id, concept_code AS icd_code
+            FROM ({reader.select(RELATIONSHIP, files[RELATIONSHIP.name])})
+            JOIN concepts ON concept_id = concept_id_1
+            WHERE relationship_id = 'Maps to' AND invalid_reason IS NULL
+                AND {one_of("vocabulary_id", ICD10_VOCABULARIES)}"""
+    return Queries(
+        people=_people(people),
+        people_table=PERSON.name,
+        records=_records(union(rows.values()), rows.get(VISITS.name), codes),
+        descriptions="SELECT code, concept_name AS description FROM concepts",
+        concept_links=links,
+        absent=[name for name, found in files.items() if not found],
+    )
+
+
+def _people(person: str) -> str:
+    # birth_datetime only fills in what the three numbers leave out.
+    fills = "month_of_birth IS NULL AND coalesce(year_of_birth = year(birth_datetime), TRUE)"
+    return f"""
+        SELECT person_id AS source_id,
+            CASE gender_concept_id WHEN 8532 THEN 'female' WHEN 8507 THEN 'male' END AS sex,
+            coalesce(nullif(year_of_birth, 0), year(birth_datetime)) AS birth_year,
+            IF({fills}, month(birth_datetime), nullif(month_of_birth, 0)) AS birth_month,
+            IF({fills}, day(birth_datetime), nullif(day_of_birth, 0)) AS birth_day,
+            {unreadable_column(PERSON, {"person_id": "person_id"}, but=["birth_datetime"])}
+                AS unreadable
+        FROM ({person})"""
+
+
+def _by_role(dated: Dated, rows: str) -> str:
+    """Any dated table with the same columns, named by their roles."""
+    roles = dated.roles
+    needed = {
+        "person_id": "person_id",
+        roles["date"]: f"coalesce({roles['date']}, {roles['datetime']})",
+    }
+    clock_times = [roles[role] for role in ("datetime", "end_datetime") if role in roles]
+    columns = ", ".join(f"{roles.get(role, 'NULL')} AS {role}_" for role in ROLES)
+    return f"""
+        SELECT person_id, {literal(dated.name)} AS source_table, {literal(dated.kind)} AS kind,
+            {columns}, {unreadable_column(dated.table, needed, but=clock_times)} AS unreadable,
+            {" OR ".join(f"{column}_unreadable" for column in clock_times)} AS clock_unreadable
+        FROM ({rows})"""
+
+
+def _load_concepts(reader: Reader, files: TableFiles) -> None:
+    rows = "SELECT 0 AS concept_id, '' AS vocabulary_id, '' AS concept_code, '' AS concept_name"
+    if files[CONCEPT.name]:
+        rows = reader.select(CONCEPT, files[CONCEPT.name])
+    reader.engine.table(
+        "concepts",
+        f"""SELECT concept_id, vocabulary_id, concept_code, concept_name,
+                vocabulary_id || '/' || concept_code AS code
+            FROM ({rows}) WHERE concept_id <> 0
+            QUALIFY row_number() OVER (PARTITION BY concept_id ORDER BY vocabulary_id, concept_code) = 1""",
+    )
+
+
+def _moment(day: str, datetime: str) -> str:
+    """The date is the required field, so it wins where the two disagree."""
+    return f"IF({day} IS NULL OR CAST({day} AS DATE) = CAST({datetime} AS DATE), {datetime}, {day})"
+
+
+def _records(rows: str, visits: str | None, codes: Codes) -> str:
+    start, end = _moment("date_", "datetime_"), _moment("end_date_", "end_datetime_")
+    visit_ends = "SELECT '' AS person_id, '' AS visit_, CAST(NULL AS TIMESTAMP) AS visit_end"
+    if visits:
+        visit_ends = f"""SELECT person_id, visit_, max({end}) AS visit_end FROM ({visits})
+            GROUP BY person_id, visit_"""
+    billed = f"""{one_of("kind", ["diagnosis", "observation", "measurement", "procedure"])}
+        AND {one_of("type_", codes.billing_types)}"""
+    known_at = "coalesce(visit_end, end_time)"
+    moved = f"billed AND {known_at} > start_time"
+    system_is_named = f"""named.code IS NOT NULL AND source_concept_ <> concept_
+        AND source_concept_ BETWEEN 1 AND {FIRST_LOCAL_CONCEPT - 1}"""
+    columns = record_columns(
+        source_id="r.person_id",
+        source_table="source_table",
+        kind="kind",
+        time=f"IF({moved}, {known_at}, start_time)",
+        end_time="end_time",
+        code="""coalesce(named.code, 'OMOP/' || named_by,
+            'LOCAL/' || coalesce(source_value_, source_table))""",
+        source_value=f"IF({system_is_named}, NULL, source_value_)",
+        concept_id="nullif(concept_, 0)",
+        numeric_value="number_",
+        text_value="coalesce(text_, IF(number_ IS NULL, source_text_, NULL))",
+        value_concept_id="nullif(value_concept_, 0)",
+        unit="coalesce(units.concept_code, unit_, 'OMOP/' || nullif(unit_concept_, 0))",
+        visit_id="nullif(r.visit_, '0')",
+        record_type="type_",
+        status="nullif(status_, 0)",
+        unreadable="unreadable",
+        changed=first_reason(
+            {
+                "billing code dated at the end of its visit": moved,
+                "time of day unreadable, date kept": "clock_unreadable",
+            }
+        ),
+    )
+    return f"""
+        SELECT {columns}
+        FROM (SELECT *, {start} AS start_time, {end} AS end_time, {billed} AS billed,
+                coalesce(nullif(source_concept_, 0), nullif(concept_, 0)) AS named_by
+            FROM ({rows})) r
+        LEFT JOIN concepts named ON named.concept_id = named_by
+        LEFT JOIN (SELECT concept_id, concept_code FROM concepts WHERE vocabulary_id = 'UCUM') units
+            ON units.concept_id = unit_concept_
+        LEFT JOIN ({visit_ends}) v
+            ON v.person_id = r.person_id AND v.visit_ = IF(billed, nullif(r.visit_, '0'), NULL)"""

@@ -1,0 +1,195 @@
+"""The second stage: events become first-occurrence tokens, subjects and their follow-up."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+from etl import icd
+from etl.engines import Engine
+from etl.extract import Reader
+from etl.follow_up import end_of_month, follow_up_rule, infer_data_end, spells
+from etl.lifestyle import lifestyle_tokens
+from etl.mapping import FAILURES, UNMAPPED, mapped_diagnoses
+from etl.settings import Codes, Cohort, Lifestyle, TokenRules
+from etl.sql import days_between, first_reason, one_of, union
+from etl.summary import Row, Summary, total
+
+TABLES = ("tokens", "subjects", "follow_up")
+# Sex comes first and death last; the rest of a day is in the order of its names.
+TOKEN_ORDER = "subject_id, age_days, starts_with(token, 'sex_') DESC, token = 'death', token"
+IS_DISEASE = "length(token) = 3"
+IS_OUTCOME = f"({IS_DISEASE} OR token = 'death')"
+
+LEFT_OUT = "left out by type or status"
+NOT_MAPPED = "not mapped"
+
+CODE_SHAPED = re.compile(r"([A-Za-z][\w-]{1,19}/)?[A-Z]{0,3}\d[\dA-Z.-]{0,17}")
+FEWEST_PEOPLE_SHOWN = 5
+
+
+def build_tokens(
+    reader: Reader,
+    codes: Codes,
+    lifestyle: Lifestyle,
+    rules: TokenRules,
+    cohort: Cohort,
+    folder: Path,
+) -> Summary:
+    engine, summary = reader.engine, Summary()
+    _judge_diagnoses(engine, mapped_diagnoses(reader, codes), rules)
+    engine.table(
+        "first_diagnoses",
+        """SELECT subject_id, min(day) AS day, category AS token, count(*) AS rows
+            FROM diagnoses WHERE dropped IS NULL GROUP BY subject_id, category""",
+    )
+    habits, summary.counts["lifestyle"] = lifestyle_tokens(engine, lifestyle, rules)
+    dated = union(
+        [
+            "SELECT subject_id, birth_date AS day, 'sex_' || sex AS token FROM persons",
+            "SELECT subject_id, death_date, 'death' FROM persons WHERE death_date IS NOT NULL",
+            "SELECT subject_id, day, token FROM first_diagnoses",
+            habits,
+        ]
+    )
+    rule = follow_up_rule(engine, cohort)
+    queries = {
+        "tokens": f"""SELECT subject_id, day, {days_between("birth_date", "day")} AS age_days, token
+            FROM ({dated}) JOIN persons USING (subject_id)
+            WHERE death_date IS NULL OR day <= death_date""",
+        "subjects": "SELECT source_id, subject_id, sex, birth_date, death_date, split FROM persons",
+        "follow_up": spells(rule, cohort),
+    }
+    for name, query in queries.items():
+        engine.write_delta(query, folder / name)
+    open_tokens(engine, folder)
+    summary.facts["follow_up"] = rule
+    _count(engine, summary)
+    measure_tokens(engine, summary)
+    return summary
+
+
+def open_tokens(engine: Engine, folder: Path) -> None:
+    for name in TABLES:
+        engine.open_delta(name, folder / name)
+
+
+def measure_tokens(engine: Engine, summary: Summary) -> None:
+    rows = summary.counts["diagnoses"]
+    considered = total(rows) - total(rows, dropped=LEFT_OUT)
+    summary.measure("diagnoses", total(rows, dropped=None))
+    summary.measure(
+        "unmapped", total(rows, dropped=NOT_MAPPED), considered, _why_unmapped(engine, rows)
+    )
+    summary.measure("sex_impossible", summary.facts["other_sex"], considered)
+    found = engine.row(
+        f"""SELECT count(*) AS tokens,
+                count(*) FILTER (WHERE {IS_DISEASE}) AS diseases,
+                count(*) FILTER (WHERE starts_with(token, 'sex_')) AS sexes,
+                count(*) FILTER (WHERE age_days < 0) AS unborn
+            FROM tokens"""
+    )
+    firsts = engine.row(
+        "SELECT count(*) AS tokens, CAST(coalesce(sum(rows), 0) AS BIGINT) AS rows FROM first_diagnoses"
+    )
+    differences = {
+        "diagnoses": engine.count("recorded") - total(rows),
+        "kept diagnoses": total(rows, dropped=None) - firsts["rows"],
+        "disease tokens": firsts["tokens"] - found["diseases"],
+        "people": engine.count("persons") - found["sexes"],
+    }
+    for where, difference in differences.items():
+        summary.measure("rows_add_up", abs(difference), where=where)
+    repeated = engine.count(
+        f"""(SELECT 1 FROM tokens WHERE {IS_OUTCOME}
+            GROUP BY subject_id, token HAVING count(*) > 1)"""
+    )
+    summary.measure("token_keys", repeated, found["tokens"], "tokens that occur twice in a life")
+    summary.measure("token_keys", found["unborn"], found["tokens"], "tokens before birth")
+    summary.facts |= {"tokens": found["tokens"], "disease_tokens": found["diseases"]}
+
+
+def _judge_diagnoses(engine: Engine, mapped: str, rules: TokenRules) -> None:
+    """The view `diagnoses`: every one, with the reason if it gives no token."""
+    engine.table(
+        "categories",
+        f"""SELECT category, {icd.within("category", rules.diseases)} AS wanted,
+                {icd.only_sex("category")} AS only_sex
+            FROM (SELECT category FROM spellings UNION SELECT as_icd9 FROM spellings
+                UNION SELECT as_icd10 FROM spellings)""",
+    )
+    dropped = first_reason(
+        {
+            LEFT_OUT: "route IS NULL",
+            NOT_MAPPED: "category IS NULL",
+            "outside the chosen chapters": "NOT wanted",
+            "after the day of death": "day > death_date",
+        }
+    )
+    engine.view(
+        "diagnoses",
+        f"""SELECT subject_id, day, vocabulary, label, category, route, {dropped} AS dropped,
+                coalesce(sex <> only_sex AND sex <> 'unknown', FALSE) AS other_sex
+            FROM ({mapped}) LEFT JOIN categories USING (category) JOIN persons USING (subject_id)""",
+    )
+
+
+def _count(engine: Engine, summary: Summary) -> None:
+    monthly = engine.rows(
+        """SELECT route, dropped, CAST(date_trunc('month', day) AS DATE) AS month, count(*) AS rows,
+                count(*) FILTER (WHERE other_sex) AS other_sex
+            FROM diagnoses GROUP BY 1, 2, 3"""
+    )
+    by_fate: Counter[tuple[str, str]] = Counter()
+    by_month: Counter = Counter()
+    for row in monthly:
+        by_fate[row["route"], row["dropped"]] += row["rows"]
+        if row["dropped"] != LEFT_OUT:
+            by_month[row["month"]] += row["rows"]
+    summary.counts["diagnoses"] = [
+        {"route": route, "dropped": dropped, "rows": rows}
+        for (route, dropped), rows in sorted(
+            by_fate.items(), key=lambda item: (-item[1], str(item))
+        )
+    ]
+    summary.facts["other_sex"] = sum(row["other_sex"] for row in monthly if not row["dropped"])
+    summary.facts["data_end"] = infer_data_end(by_month)
+    summary.facts["last_diagnosis_month"] = end_of_month(max(by_month)) if by_month else None
+    any_unmapped = any(route in FAILURES for route, _ in by_fate)
+    summary.counts["unmapped"] = _commonest_unmapped(engine) if any_unmapped else []
+    summary.counts["by_year"] = engine.rows(
+        """SELECT year(time) AS year, kind, count(*) AS rows FROM events
+            WHERE kind NOT IN ('sex', 'birth') GROUP BY 1, 2 ORDER BY 1, 2"""
+    )
+    summary.counts["by_age"] = engine.rows(
+        f"""SELECT 5 * CAST(floor(age_days / 1826.25) AS INTEGER) AS age, sex, count(*) AS rows
+            FROM tokens JOIN subjects USING (subject_id) WHERE {IS_DISEASE}
+            GROUP BY 1, 2 ORDER BY 1, 2"""
+    )
+
+
+def _why_unmapped(engine: Engine, rows: list[Row]) -> str:
+    if not total(rows, dropped=NOT_MAPPED):
+        return ""
+    commonest = engine.row(
+        f"""SELECT route, vocabulary FROM diagnoses WHERE dropped = '{NOT_MAPPED}'
+            GROUP BY 1, 2 ORDER BY count(*) DESC, 1, 2 LIMIT 1"""
+    )
+    if commonest["route"] != UNMAPPED:
+        return f"mostly: {commonest['route']}"
+    if commonest["vocabulary"]:
+        return f"mostly {commonest['vocabulary']} codes"
+    return "mostly source values that the concept table does not identify"
+
+
+def _commonest_unmapped(engine: Engine) -> list[Row]:
+    """Source values can be free text, so only code-shaped ones that many people share are named."""
+    common = engine.rows(
+        f"""SELECT label, min(route) AS route, count(*) AS rows, count(DISTINCT subject_id) AS people
+            FROM diagnoses WHERE {one_of("route", FAILURES)} GROUP BY label
+            HAVING count(DISTINCT subject_id) >= {FEWEST_PEOPLE_SHOWN}
+            ORDER BY people DESC, label LIMIT 25"""
+    )
+    return [
+        row | {"label": row["label"] if CODE_SHAPED.fullmatch(row["label"]) else None}
+        for row in common
+    ]

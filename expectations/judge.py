@@ -1,0 +1,46 @@
+"""A gate as a Great Expectations suite, run on a stage's measures."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+os.environ["GX_ANALYTICS_ENABLED"] = "false"  # read as the library is imported
+
+import great_expectations as gx
+import pandas as pd
+from great_expectations.data_context.types.base import ProgressBarsConfig
+from great_expectations.expectations import ExpectColumnValuesToBeBetween
+
+from expectations.suites import SUITES, Rule, Tolerances
+from expectations.verdict import Finding, Measure, Verdict
+
+
+def suite(gate: str, tolerances: Tolerances) -> gx.ExpectationSuite:
+    def expectation(rule: Rule) -> ExpectColumnValuesToBeBetween:
+        most = getattr(tolerances, rule.tolerance) if rule.tolerance else 0
+        limit = {"max_value": most} if rule.at_least is None else {"min_value": rule.at_least}
+        return ExpectColumnValuesToBeBetween(column=rule.check, description=rule.title, **limit)
+
+    return gx.ExpectationSuite(gate, [expectation(rule) for rule in SUITES[gate]])
+
+
+def judge(gate: str, rows: Iterable[Mapping[str, Any]], tolerances: Tolerances) -> Verdict:
+    """The table has a row for each measure and a column for each check; a missing column fails."""
+    measures = [Measure(**row) for row in rows]
+    table = pd.DataFrame([{m.check: m.count / max(m.of, 1)} for m in measures])
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    asset = context.data_sources.add_pandas("castalia").add_dataframe_asset(gate)
+    batch = asset.add_batch_definition_whole_dataframe("measures").get_batch({"dataframe": table})
+    results = batch.validate(suite(gate, tolerances), result_format="COMPLETE").results
+    by_check = {r.expectation_config.kwargs["column"]: r for r in results if r.expectation_config}
+    findings = [
+        Finding(
+            check=rule.check,
+            passed=bool(result.success),
+            faults=[measures[row] for row in result.result.get("unexpected_index_list", [])],
+        )
+        for rule in SUITES[gate]
+        for result in [by_check[rule.check]]
+    ]
+    return Verdict(gate=gate, tolerances=tolerances, findings=findings)

@@ -1,0 +1,108 @@
+"""What each gate expects, and what to tell someone whose data fall short."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Share = Annotated[float, Field(ge=0, le=1, strict=True)]
+
+
+class Tolerances(BaseModel):
+    """The [gates] table of a site file: shares of rows."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    max_unmapped: Share = 0.10
+    max_implausible: Share = 0.01
+    max_unknown_people: Share = 0.001
+    max_unreadable: Share = 0.0
+
+    def changed(self) -> dict[str, float]:
+        return self.model_dump(exclude_defaults=True)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A measure must be zero, unless it has a `tolerance` or must be `at_least` something."""
+
+    check: str
+    title: str
+    counted: str
+    advice: str
+    tolerance: str | None = None
+    at_least: int | None = None
+    bad_input: bool = False  # the files are at fault, more than what they say
+
+
+OUR_FAULT = "No extract should cause this: it is a fault in Castalia. Please report this message."
+ROWS_ADD_UP = Rule("rows_add_up", "Rows add up", "rows are neither kept nor dropped", OUR_FAULT)
+
+SUITES: dict[str, tuple[Rule, ...]] = {
+    "events": (
+        Rule("people", "There are people", "usable people",
+             "The extract is empty, or nobody in it has a year of birth.",
+             at_least=1, bad_input=True),
+        Rule("records", "There are records", "clinical records",
+             "The extract's clinical tables are empty.", at_least=1, bad_input=True),
+        Rule("unreadable", "Values can be read", "rows are empty or unreadable in this column",
+             "Dates need a four-digit year; for dates like 01/02/2020, set date_order = \"dmy\" or"
+             " \"mdy\" in the site file. Concept ids must be whole numbers, and no id may be in"
+             " scientific notation. Mend the extract, or let a share of such rows be dropped.",
+             tolerance="max_unreadable", bad_input=True),
+        Rule("duplicate_people", "Each person is listed once", "rows repeat a person's id",
+             "A shard may have been delivered twice, or a spreadsheet may have rounded long ids."
+             " Keep one row for each person.", bad_input=True),
+        Rule("shared_subject_ids", "Subject ids are distinct", "people share a subject id",
+             "Two text ids have the same hash. Give one of these people another id."),
+        Rule("unknown_people", "Records belong to listed people",
+             "rows are of someone who is not in the table of people",
+             "That table may be cut short or from another delivery, or its ids written another way"
+             " (with leading zeros, say).", tolerance="max_unknown_people"),
+        Rule("implausible_dates", "Dates lie within life",
+             "rows are before birth, over 60 days after death, or impossibly dated",
+             "Look for filler dates such as 1900-01-01, and for dates shifted in only some tables."
+             " Such rows are dropped.", tolerance="max_implausible"),
+        Rule("meds_conformance", "Events are valid MEDS", "found", OUR_FAULT),
+        ROWS_ADD_UP,
+    ),
+    "tokens": (
+        Rule("unmapped", "Diagnoses reach ICD-10", "diagnoses have no ICD-10 category",
+             "Castalia never guesses a code system. In the site file, either: point `vocabulary` to"
+             " a full OHDSI Athena download with ICD-10, which maps SNOMED and other standard"
+             " concepts back; or, under [codes], say what the source values are (source_values ="
+             " \"icd10\", \"icd9cm\" or \"mixed\"), name a file of your own with the columns code"
+             " and icd10 (map = \"map.csv\"), or leave out rows that are not diagnoses"
+             " (exclude_types). The data report lists the commonest unmapped codes.",
+             tolerance="max_unmapped"),
+        Rule("diagnoses", "There are diagnoses", "diagnoses that give a token",
+             "Check that the diagnosis table has rows, and that exclude_types, exclude_statuses and"
+             " `diseases` leave some.", at_least=1),
+        Rule("sex_impossible", "Diagnoses fit the person's sex", "diagnoses are of the other sex",
+             "Sex may be coded the other way round, people mislinked, or the code system declared"
+             " wrongly. Such diagnoses stay as history and are never scored.",
+             tolerance="max_implausible"),
+        Rule("token_keys", "Tokens are first occurrences", "found", OUR_FAULT),
+        ROWS_ADD_UP,
+    ),
+    "splits": (
+        Rule("window_within_data", "The window ends within the data",
+             "days of the outcome window lie past the end of the data",
+             "Under [cohort], choose an earlier cutoff, or a shorter gap or window; or set data_end"
+             " if the data are complete to a later day."),
+        Rule("disjoint_people", "Nobody is in two splits", "people are in two splits", OUR_FAULT),
+        Rule("past_cutoff", "Nothing lies past the cut-off", "rows lie past the cut-off", OUR_FAULT),
+        Rule("empty_gap", "The gap is empty", "rows lie in the gap", OUR_FAULT),
+        ROWS_ADD_UP,
+    ),
+    "vocabulary": (
+        Rule("enough_cases", "There are enough cases to train", "found",
+             "Cases are first diagnoses within follow-up, after the washout and up to the cut-off."
+             " Use more people or, under [cohort], a later cutoff or a lower min_cases. This site"
+             " can still validate a bundle that was trained elsewhere.", at_least=1),
+    ),
+    "bundle": (
+        Rule("finite_weights", "Weights are finite", "weights are not finite", OUR_FAULT),
+        Rule("small_counts", "No small count is published", "counts are under 5", OUR_FAULT),
+    ),
+}  # fmt: skip

@@ -1,0 +1,1 @@
+"""The network, its training, bundles and evaluation. Needs only torch, numpy, pyarrow, safetensors."""

@@ -1,0 +1,131 @@
+"""People's histories as flat arrays. Ages are whole days."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from model.vocabulary import Vocabulary
+
+YEAR = 365.25
+NEVER = 1 << 20  # an age that nobody reaches
+
+
+def ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The runs start..start+count laid end to end, and which run each element is from."""
+    run = np.repeat(np.arange(len(counts)), counts)
+    return np.arange(len(run)) + (starts - np.cumsum(counts) + counts)[run], run
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Rows that belong to people, in order of person."""
+
+    person: np.ndarray
+    values: np.ndarray  # [row, 2]
+    people: int
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.person, minlength=self.people)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.counts) - self.counts
+
+    def take(self, people: np.ndarray) -> "Ragged":
+        rows, person = ranges(self.starts[people], self.counts[people])
+        return Ragged(person, self.values[rows], len(people))
+
+
+@dataclass(frozen=True)
+class Lives:
+    vocabulary: Vocabulary
+    subject_ids: np.ndarray
+    history: Ragged  # (token, age), by age; each life starts with its sex at age 0
+    exposure: Ragged  # (from, to): at risk after the first age, up to and including the second
+
+    @classmethod
+    def from_tables(
+        cls, vocabulary: Vocabulary, tokens: pa.Table, exposure: pa.Table | None = None
+    ) -> "Lives":
+        """From (subject_id, age_days, token) and (subject_id, from_age, to_age), in any order.
+
+        People are in order of subject_id.
+        """
+        subject_ids, person = np.unique(tokens["subject_id"].to_numpy(), return_inverse=True)
+        history = encode_history(vocabulary, person, tokens, len(subject_ids))
+        owner, spans = np.zeros(0, np.int64), np.zeros((0, 2), np.int32)
+        if exposure is not None:
+            exposure = exposure.sort_by([("subject_id", "ascending"), ("from_age", "ascending")])
+            owner = np.searchsorted(subject_ids, exposure["subject_id"].to_numpy())
+            spans = np.stack([exposure[end].to_numpy() for end in ("from_age", "to_age")], 1)
+        return cls(vocabulary, subject_ids, history, Ragged(owner, spans, len(subject_ids)))
+
+    def __len__(self) -> int:
+        return len(self.subject_ids)
+
+    @property
+    def tokens(self) -> np.ndarray:
+        return self.history.values[:, 0]
+
+    @property
+    def ages(self) -> np.ndarray:
+        return self.history.values[:, 1]
+
+    @cached_property
+    def sex(self) -> np.ndarray:
+        """-1 female, 0 unknown, 1 male."""
+        return self.tokens[self.history.starts] - len(self.vocabulary.outcomes) - 1
+
+    def take(self, people: np.ndarray) -> "Lives":
+        parts = self.subject_ids[people], self.history.take(people), self.exposure.take(people)
+        return Lives(self.vocabulary, *parts)
+
+    def batches(self, size: int) -> Iterator[tuple[np.ndarray, "Lives"]]:
+        """Runs of people, and their lives."""
+        for start in range(0, len(self), size):
+            people = np.arange(start, min(start + size, len(self)))
+            yield people, self.take(people)
+
+    def onsets(self) -> np.ndarray:
+        """[person, outcome]: the age at onset, NEVER if none, -1 where it cannot occur."""
+        onsets = first_ages(self.history, len(self.vocabulary.outcomes))
+        onsets[self.vocabulary.impossible[self.sex + 1]] = -1
+        return onsets
+
+    def row_at(self, person: np.ndarray, age: np.ndarray) -> np.ndarray:
+        """The history row of each person's last token up to and including that age."""
+        keys = self.history.person * NEVER + self.ages
+        return np.searchsorted(keys, person * NEVER + age, "right") - 1
+
+
+def encode_history(
+    vocabulary: Vocabulary, person: np.ndarray, tokens: pa.Table, people: int
+) -> Ragged:
+    """Known tokens in order. Where an alias makes a disease occur twice, the first stays."""
+    token, age = vocabulary.encode(tokens["token"]), tokens["age_days"].to_numpy()
+    outcomes, size = len(vocabulary.outcomes), len(vocabulary.tokens)
+    known = np.flatnonzero(token >= 0)
+    # Counting from the sexes puts them first within a day, and death last.
+    within_day = (token[known] - outcomes) % size
+    rows = known[np.argsort((person[known] * NEVER + age[known]) * size + within_day)]
+    if vocabulary.aliases:
+        shared = vocabulary.encode(pa.array(vocabulary.aliases.values()))
+        suspects = np.flatnonzero(np.isin(token[rows], shared))
+        _, firsts = np.unique(
+            person[rows[suspects]] * size + token[rows[suspects]], return_index=True
+        )
+        rows = np.delete(rows, np.delete(suspects, firsts))
+    return Ragged(person[rows], np.stack([token[rows], age[rows]], 1).astype(np.int32), people)
+
+
+def first_ages(history: Ragged, outcomes: int) -> np.ndarray:
+    """[person, outcome]: the age at which it occurs in `history`, else NEVER."""
+    ages = np.full((history.people, outcomes), NEVER, np.int32)
+    token, age = history.values.T
+    rows = token < outcomes
+    ages[history.person[rows], token[rows]] = age[rows]
+    return ages

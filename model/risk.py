@@ -1,0 +1,69 @@
+"""Risks within a horizon, from rates, with death competing."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from model.bundle import LONGEST_HORIZON
+from model.lives import YEAR, Lives
+from model.network import Moments, Network
+
+# Rates are held constant between these leads, in days, so a risk never falls with its horizon.
+STEPS = (
+    0,
+    7,
+    30,
+    91,
+    183,
+    274,
+    365,
+    548,
+    731,
+    *(round(n * YEAR) for n in range(3, 10)),
+    LONGEST_HORIZON,
+)
+PEOPLE_PER_BATCH = 1024
+
+
+@torch.no_grad()
+def model_risks(
+    network: Network, lives: Lives, age: np.ndarray, start: np.ndarray, end: np.ndarray
+) -> np.ndarray:
+    """[person, outcome]: the risk between `start` and `end` days after `age`.
+
+    `lives` end at `age`. The risk is that of someone alive and free of the outcome at `start`.
+    """
+    read, last = network.read(lives), lives.history.starts + lives.history.counts - 1
+
+    def log_rates(lead: float) -> Tensor:
+        return network.log_rates(lives, read, Moments(last, age + lead, np.full(len(age), lead)))
+
+    return _accumulate(log_rates, network.tensor(start), network.tensor(end))
+
+
+@torch.no_grad()
+def baseline_risks(
+    network: Network, lives: Lives, age: np.ndarray, start: np.ndarray, end: np.ndarray
+) -> np.ndarray:
+    """The same from age and sex alone."""
+    ages, sex = network.tensor(age), network.tensor(lives.sex)
+    return _accumulate(
+        lambda lead: network.baseline(ages + lead, sex), network.tensor(start), network.tensor(end)
+    )
+
+
+def _accumulate(log_rates: Callable[[float], Tensor], start: Tensor, end: Tensor) -> np.ndarray:
+    risk, waiting = torch.zeros((), device=start.device), torch.ones((), device=start.device)
+    for low, high in pairwise(STEPS):
+        years = (end.clamp(max=high) - start.clamp(min=low)).clamp(min=0)[:, None] / YEAR
+        if years.any():
+            rates = log_rates((low + high) / 2).clamp(-60, 20).exp()
+            leaving = rates + rates[:, -1:]
+            leaving[:, -1] = rates[:, -1]  # death does not compete with itself
+            leaves = -torch.expm1(-leaving * years)
+            risk = risk + waiting * leaves * rates / leaving
+            waiting = waiting * (1 - leaves)
+    return risk.clamp(max=1).cpu().numpy()

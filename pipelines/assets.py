@@ -1,0 +1,122 @@
+"""The asset graph, partitioned by site. The work itself is in plain functions."""
+
+from datetime import date
+from pathlib import Path
+
+import dagster as dg
+
+from etl.duration import Duration
+from pipelines import prediction, training, validation
+from pipelines.checks import as_result
+from pipelines.outputs import check_folder
+from pipelines.reports.data import write_data_report
+from pipelines.reports.validation import REPORT_KIND, write_validation_report
+from pipelines.resources import SITES, Castalia
+from pipelines.workspace import write_json
+
+Context = dg.AssetExecutionContext
+
+
+class Output(dg.Config):
+    out: str | None = None  # else in the site's folder of the workspace
+
+
+class Training(Output):
+    preset: str = "default"
+    minutes: float | None = None
+    seed: int = 0
+
+
+class Prediction(Output):
+    at: str | None = None  # else the end of the data
+    horizon: str = "1y"
+
+
+def _stage(name: str, context: Context, castalia: Castalia) -> dg.MaterializeResult:
+    build = castalia.build(context.partition_key)
+    folder = dg.MetadataValue.path(build.make(name).data)
+    return dg.MaterializeResult(
+        metadata={"folder": folder}, data_version=dg.DataVersion(build.keys[name])
+    )
+
+
+@dg.asset(partitions_def=SITES)
+def events(context: Context, castalia: Castalia) -> dg.MaterializeResult:
+    """The extract as a MEDS dataset."""
+    return _stage("events", context, castalia)
+
+
+@dg.asset(partitions_def=SITES, deps=[events])
+def tokens(context: Context, castalia: Castalia) -> dg.MaterializeResult:
+    """First-occurrence tokens, subjects and follow-up, as Delta tables."""
+    return _stage("tokens", context, castalia)
+
+
+@dg.asset(partitions_def=SITES, deps=[tokens])
+def splits(context: Context, castalia: Castalia) -> dg.MaterializeResult:
+    """Train, validation and longitudinal histories, and the outcomes, as Delta tables."""
+    return _stage("splits", context, castalia)
+
+
+@dg.asset(partitions_def=SITES, deps=[splits])
+def data_report(context: Context, castalia: Castalia) -> dg.MaterializeResult:
+    """The report on a build that passed its gates, which also becomes the site's current one."""
+    build = castalia.build(context.partition_key)
+    build.demand("splits")
+    report = write_data_report(build, "splits")
+    write_json(
+        build.folder / "current.json", {s: f"{s}/{key}/data" for s, key in build.keys.items()}
+    )
+    return dg.MaterializeResult(metadata={"report": dg.MetadataValue.path(report)})
+
+
+@dg.asset(partitions_def=SITES, deps=[splits])
+def vocabulary(context: Context, castalia: Castalia) -> dg.MaterializeResult:
+    """The diseases with enough training cases."""
+    build = castalia.build(context.partition_key)
+    build.demand("splits")
+    return dg.MaterializeResult(metadata={"tokens": len(training.make_vocabulary(build).tokens)})
+
+
+@dg.asset(
+    partitions_def=SITES,
+    deps=[vocabulary],
+    check_specs=[dg.AssetCheckSpec("gate", asset="bundle", blocking=True, partitions_def=SITES)],
+)
+def bundle(context: Context, config: Training, castalia: Castalia) -> dg.MaterializeResult:
+    """A trained model, frozen."""
+    build = castalia.build(context.partition_key)
+    out = Path(config.out or build.folder / "bundle")
+    trained, verdict = training.train(build, out, config.preset, config.minutes, config.seed)
+    metadata = {"folder": dg.MetadataValue.path(out), **trained.origin["training"]}
+    checks = [as_result(verdict)] if context.selected_asset_check_keys else []
+    return dg.MaterializeResult(metadata=metadata, check_results=checks)
+
+
+@dg.asset(partitions_def=SITES, deps=[splits, bundle])
+def validation_report(context: Context, config: Output, castalia: Castalia) -> dg.MaterializeResult:
+    """How a frozen bundle does on this site."""
+    build = castalia.build(context.partition_key)
+    out, frozen = Path(config.out or build.folder / "validation"), castalia.frozen(build)
+    check_folder(out, REPORT_KIND)
+    summary = write_validation_report(build, frozen, validation.validate(build, frozen), out)
+    return dg.MaterializeResult(
+        metadata={"folder": dg.MetadataValue.path(out), "verdict": summary["verdict"]}
+    )
+
+
+@dg.asset(partitions_def=SITES, deps=[tokens, bundle])
+def predictions(context: Context, config: Prediction, castalia: Castalia) -> dg.MaterializeResult:
+    """Each person's risks. These stay on site."""
+    build = castalia.build(context.partition_key)
+    build.demand("tokens")
+    out = Path(config.out or build.folder / "predictions.parquet")
+    at = date.fromisoformat(config.at) if config.at else build.data_end
+    people = prediction.predict(
+        build, castalia.frozen(build), at, Duration.parse(config.horizon), out
+    )
+    counts = {row["left_out"] or "predicted": row["people"] for row in people}
+    return dg.MaterializeResult(metadata={"file": dg.MetadataValue.path(out), "people": counts})
+
+
+ASSETS = [events, tokens, splits, data_report, vocabulary, bundle, validation_report, predictions]

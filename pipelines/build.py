@@ -1,0 +1,126 @@
+"""A site's stages as its extract and settings stand now, and the gates between them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
+
+from etl.engines import Engine
+from etl.events import build_events, open_events
+from etl.extract import Reader, fingerprint
+from etl.settings import Reading
+from etl.sources import SOURCES
+from etl.splits import build_splits, open_splits
+from etl.summary import Summary
+from etl.tokens import build_tokens, open_tokens
+from expectations.verdict import Verdict
+from pipelines import progress
+from pipelines.errors import GateFailed, InputError
+from pipelines.site import Site
+from pipelines.stage import Stage, key
+from pipelines.workspace import Workspace, write_text
+
+STAGES = ("events", "tokens", "splits")
+# Each gate in order, and the stage whose measures it judges.
+GATES = {"events": "events", "tokens": "tokens", "splits": "splits", "vocabulary": "splits"}
+OPENERS = {"events": open_events, "tokens": open_tokens, "splits": open_splits}
+
+
+class Build:
+    def __init__(self, workspace: Workspace, site: Site) -> None:
+        self.workspace, self.site = workspace, site
+        self.folder = workspace.folder("sites", site.name)
+        self.fingerprint = fingerprint(self.extract_files())
+        codes, cohort = site.codes, site.cohort
+        reading = site.model_dump(include={"name", *Reading.model_fields})
+        events = key(self.fingerprint, reading, codes.billing_types, cohort.salt)
+        code_map = fingerprint([codes.map] if codes.map else [])
+        following = cohort.model_dump(include={"follow_up", "contact_span"})
+        tokens = key(events, codes, code_map, site.lifestyle, site.tokens, following)
+        self.keys = {"events": events, "tokens": tokens, "splits": key(tokens, cohort)}
+
+    def __getitem__(self, stage: str) -> Stage:
+        return Stage(self.workspace.folder("sites", self.site.name, stage) / self.keys[stage])
+
+    def extract_files(self) -> list[Path]:
+        tables = SOURCES[self.site.source].find(self.site, self.site.codes)
+        return [file for files in tables.values() for file in files]
+
+    @property
+    def data_end(self) -> date:
+        return self.site.cohort.data_end or date.fromisoformat(
+            self["tokens"].summary.facts["data_end"]
+        )
+
+    def make(self, name: str) -> Stage:
+        """Build a stage unless it is there. The gates before it must have passed."""
+        stage, before = self[name], STAGES[: STAGES.index(name)][-1:]
+        for gate in before:
+            self.demand(gate)
+        with (
+            progress.step(f"{self.site.name}: {name}"),
+            self.workspace.engine(self.site) as (engine, new),
+        ):
+            if not stage.is_built:
+                for earlier in before:
+                    OPENERS[earlier](engine, self[earlier].data)
+                draft = Stage(new)
+                draft.data.mkdir()
+                stage.commit(draft, self._run(name, engine, draft.data))
+        return stage
+
+    def verdict(self, gate: str) -> Verdict:
+        """It is kept beside the data it is about, under the tolerances that it used."""
+        stage = self[GATES[gate]]
+        if not stage.is_built:
+            raise InputError(
+                f"The {GATES[gate]} of {self.site.name} are not built for the extract and settings"
+                " as they are now. Run `castalia build`, or materialise the earlier assets too."
+            )
+        if not (file := self._verdict_file(gate)).exists():
+            from expectations.judge import judge  # slow to import
+
+            write_text(file, judge(gate, stage.summary.measures, self.site.gates).model_dump_json())
+        return Verdict.model_validate_json(file.read_bytes())
+
+    def verdicts(self, last: str) -> Iterator[Verdict]:
+        """Of each gate up to `last`, or up to the first that fails."""
+        for gate in GATES:
+            yield (verdict := self.verdict(gate))
+            if gate == last or not verdict.passed:
+                return
+
+    def demand(self, last: str) -> None:
+        """Whatever reads a stage calls this first: Dagster's checks do not block across runs."""
+        *_, verdict = self.verdicts(last)
+        if not verdict.passed:
+            error = InputError if verdict.bad_input else GateFailed
+            raise error(f"{self.site.name}: {verdict.message()}")
+
+    @contextmanager
+    def reading(self, last: str) -> Iterator[Engine]:
+        """An engine with the tokens open, and the splits too if `last` is a gate after them."""
+        self.demand(last)
+        with self.workspace.engine(self.site) as (engine, _):
+            for name in {"tokens", GATES[last]}:
+                OPENERS[name](engine, self[name].data)
+            yield engine
+
+    def _verdict_file(self, gate: str) -> Path:
+        return self[GATES[gate]].folder / f"verdict-{gate}-{key(self.site.gates)}.json"
+
+    def _run(self, name: str, engine: Engine, folder: Path) -> Summary:
+        site = self.site
+        if name == "splits":
+            return build_splits(engine, site.cohort, self.data_end, folder)
+        if name == "tokens":
+            reader = Reader(engine, site)
+            return build_tokens(
+                reader, site.codes, site.lifestyle, site.tokens, site.cohort, folder
+            )
+        summary = build_events(engine, site.name, site, site.codes, site.cohort.salt, folder)
+        if fingerprint(self.extract_files()) != self.fingerprint:
+            raise InputError(
+                f"{site.path} changed while it was read. Run again once it has settled."
+            )
+        return summary

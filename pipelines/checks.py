@@ -1,0 +1,30 @@
+"""Each gate as a blocking check on the asset of its name."""
+
+import dagster as dg
+
+from expectations.verdict import Verdict
+from pipelines.build import GATES
+from pipelines.reports.data import write_data_report
+from pipelines.resources import SITES, Castalia
+
+
+def as_result(verdict: Verdict) -> dg.AssetCheckResult:
+    return dg.AssetCheckResult(
+        passed=verdict.passed,
+        description=None if verdict.passed else verdict.message(),
+        metadata={verdict.rule(finding).title: finding.passed for finding in verdict.findings},
+    )
+
+
+def _check(gate: str) -> dg.AssetChecksDefinition:
+    @dg.asset_check(asset=gate, name="gate", blocking=True, partitions_def=SITES)
+    def check(context: dg.AssetCheckExecutionContext, castalia: Castalia) -> dg.AssetCheckResult:
+        build = castalia.build(context.partition_key)
+        if not (verdict := build.verdict(gate)).passed:
+            write_data_report(build, gate)  # it is needed most when the run goes no further
+        return as_result(verdict)
+
+    return check
+
+
+CHECKS = [_check(gate) for gate in GATES]

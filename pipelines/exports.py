@@ -1,0 +1,47 @@
+"""What `castalia export` writes."""
+
+import shutil
+from pathlib import Path
+
+from etl import exports
+from etl.splits import SPLITS
+from pipelines.build import Build
+from pipelines.errors import InputError
+from pipelines.outputs import check_file, check_folder, new_file, new_folder
+from pipelines.workspace import PRIVATE
+
+# Each export, and the last stage that it needs.
+NEEDS = {
+    "meds": "events",
+    "labels": "splits",
+    "tokens": "tokens",
+    "subjects": "tokens",
+    **dict.fromkeys(SPLITS, "splits"),
+}
+FOLDERS = ("meds", "labels")
+
+
+def check_export(build: Build, what: str, out: Path) -> None:
+    if what not in NEEDS:
+        raise InputError(f"There is no export {what!r}. Choose from {', '.join(NEEDS)}.")
+    if what in FOLDERS:
+        check_folder(out, f"{what} export")
+    else:
+        check_file(out, build.extract_files())
+
+
+def export(build: Build, what: str, out: Path) -> None:
+    build.demand(NEEDS[what])
+    with new_folder(out, f"{what} export") if what in FOLDERS else new_file(out) as draft:
+        if what == "meds":
+            shutil.copytree(build["events"].data / "meds", draft, dirs_exist_ok=True)
+        else:
+            with build.reading(NEEDS[what]) as engine:
+                if what == "labels":
+                    exports.write_labels(engine, draft)
+                elif what == "subjects":
+                    exports.write_subjects(engine, draft)
+                else:
+                    exports.write_tokens(engine, what, draft)
+        if what in FOLDERS:
+            draft.chmod(PRIVATE)

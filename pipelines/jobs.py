@@ -1,0 +1,16 @@
+"""The jobs: each target, with what it needs."""
+
+import dagster as dg
+
+STAGES = ["events", "tokens", "splits"]
+SELECTIONS = {
+    "build": [*STAGES, "data_report"],
+    "train": [*STAGES, "vocabulary", "bundle"],
+    "validate": [*STAGES, "validation_report"],
+    "predict": ["events", "tokens", "predictions"],
+}
+
+JOBS = [
+    dg.define_asset_job(name, assets, executor_def=dg.in_process_executor)
+    for name, assets in SELECTIONS.items()
+]

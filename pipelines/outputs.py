@@ -1,0 +1,69 @@
+"""Writing where a user asks: all at once, and never over what Castalia did not write."""
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pipelines.errors import InputError
+from pipelines.workspace import read_json, write_json
+
+MANIFEST = "castalia.json"
+
+
+def check_folder(out: Path, kind: str) -> None:
+    """`out` must be new, empty, or hold nothing but an earlier output of this kind."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file, and a folder is to be written there.")
+    manifest = read_json(out / MANIFEST) if (out / MANIFEST).is_file() else {}
+    ours = {MANIFEST, *manifest["files"]} if manifest.get("kind") == kind else set()
+    if others := sorted(set(_files(out)) - ours):
+        raise InputError(
+            f"{out} holds {others[0]}, which is not part of an earlier {kind} from Castalia."
+            " Choose a new or empty folder."
+        )
+
+
+def check_file(out: Path, extract: Iterable[Path]) -> None:
+    if out.is_dir():
+        raise InputError(f"{out} is a folder, and one Parquet file is to be written there.")
+    if out.exists() and (out.suffix != ".parquet" or any(map(out.samefile, extract))):
+        raise InputError(f"{out} is not an earlier output. Choose another name.")
+
+
+@contextmanager
+def new_folder(out: Path, kind: str) -> Iterator[Path]:
+    check_folder(out, kind)
+    with _beside(out) as aside:
+        (draft := aside / "new").mkdir()
+        yield draft
+        write_json(draft / MANIFEST, {"kind": kind, "files": sorted(_files(draft))})
+        check_folder(out, kind)
+        if out.is_dir() and not any(out.iterdir()):  # it may be a mount, or the current folder
+            for entry in sorted(draft.iterdir()):
+                shutil.move(entry, out)
+            return
+        if out.exists():
+            out.rename(aside / "old")
+        draft.rename(out)
+
+
+@contextmanager
+def new_file(out: Path) -> Iterator[Path]:
+    """For person-level rows, so only its owner can read it."""
+    with _beside(out) as aside:
+        yield (draft := aside / out.name)
+        draft.chmod(0o600)
+        draft.replace(out)
+
+
+@contextmanager
+def _beside(out: Path) -> Iterator[Path]:
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".castalia-", dir=out.parent) as aside:
+        yield Path(aside)
+
+
+def _files(folder: Path) -> list[str]:
+    return [file.relative_to(folder).as_posix() for file in folder.rglob("*") if not file.is_dir()]

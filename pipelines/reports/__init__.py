@@ -1,0 +1,1 @@
+"""HTML reports: one file each, with no script from elsewhere and no count under 5."""

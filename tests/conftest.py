@@ -1,0 +1,67 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+from hypothesis import HealthCheck, Phase, settings
+
+from tests.drawn import Site
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run two at a time
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+
+# An example is a whole build, so shrinking would take minutes; a failure prints its seed.
+settings.register_profile(
+    "builds",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    phases=[Phase.explicit, Phase.generate],
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("builds")
+
+
+@pytest.fixture
+def site(tmp_path):
+    return Site(tmp_path / "site")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Public extracts and tools, in a folder beside the checkout."""
+    if not (SHARED / "data").is_dir():
+        (pytest.fail if os.environ.get("CASTALIA_TESTS_MAY_NOT_SKIP") else pytest.skip)(
+            f"the public extracts are not in {SHARED}"
+        )
+    return SHARED
+
+
+def command(*arguments, cwd=None, env=None):
+    program = Path(sys.executable).with_name("castalia")
+    return subprocess.run(
+        [program, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+    )
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory, worker_id):
+    """The folder of one `castalia demo`, run once for all workers beside a model.py of its own."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "demo"
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "output.txt").exists():
+            folder.mkdir(exist_ok=True)
+            (folder / "model.py").write_text("raise SystemExit('the wrong model was imported')")
+            run = command("demo", "--people", 15_000, cwd=folder)
+            assert run.returncode == 0, run.stderr
+            (folder / "output.txt").write_text(run.stdout)
+    return folder / "castalia-demo"

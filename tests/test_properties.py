@@ -1,0 +1,110 @@
+"""What must hold of any extract."""
+
+import copy
+import random
+from datetime import date
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pipelines.training import make_vocabulary
+from tests import oracle
+from tests.drawn import Site
+from tests.oracle import CUTOFF, DATA_END, DAY, as_tables, random_people
+
+SEEDS = st.integers(0, 2**32)
+CUTOFFS = [
+    CUTOFF,
+    {"age": 60},
+    {"after": "entry", "by": "18m"},
+    {"after": ["I21", "E11"], "by": "30d"},
+]
+RULES = st.fixed_dictionaries(
+    {
+        "gap": st.sampled_from(["1y", "0d", "6m"]),
+        "window": st.sampled_from(["1y", "180d"]),
+        "washout": st.sampled_from(["1y", "0d", "90d"]),
+    }
+)
+
+
+def built(folders, tables, **cohort):
+    return Site(folders.mktemp("site")).set(cohort={"data_end": DATA_END, **cohort}).omop(**tables)
+
+
+def as_set(site, name):
+    columns = (
+        ["person", "from_age", "to_age"]
+        if name == "exposure"
+        else ["person", "day", "age_days", "token"]
+    )
+    rows = [tuple(row[column] for column in columns) for row in site.table(name)]
+    assert len(rows) == len(set(rows))
+    return set(rows)
+
+
+@pytest.mark.parametrize("cutoff", CUTOFFS, ids=str)
+@pytest.mark.parametrize("follow_up", ["periods", "contacts"])
+@settings(max_examples=3)
+@given(seed=SEEDS, rules=RULES)
+def test_tokens_and_splits_equal_the_oracle(tmp_path_factory, cutoff, follow_up, seed, rules):
+    people, cohort = random_people(seed), rules | {"cutoff": cutoff, "follow_up": follow_up}
+    site = built(tmp_path_factory, as_tables(people), **cohort)
+    assert as_set(site, "tokens") == {
+        (p.id, d, (d - p.born).days, t) for p in people for d, t in oracle.tokens(p)
+    }
+    for name, expected in oracle.tables(people, cohort).items():
+        assert as_set(site, name) == expected, name
+
+
+def with_another_future(people, seed):
+    """The same past, with other diagnoses, readings, deaths, ends of follow-up and newcomers."""
+    rng, changed = random.Random(seed), copy.deepcopy(people)
+
+    def later():
+        return CUTOFF + rng.choice([1, rng.randint(1, 1500)]) * DAY
+
+    for p in changed:
+        p.diagnoses = [row for row in p.diagnoses if row[0] <= CUTOFF]
+        p.diagnoses += [(later(), rng.choice(list(oracle.CODES))) for _ in range(rng.randrange(4))]
+        p.bmis = [row for row in p.bmis if row[0] <= CUTOFF] + [(later(), 40)]
+        p.periods = [(a, b if b <= CUTOFF else later()) for a, b in p.periods if a <= CUTOFF]
+        p.periods += [sorted([later(), later()])]
+        if not p.died or p.died > CUTOFF:
+            p.died = max(later(), p.born) if rng.random() < 0.3 else None
+    newcomer = oracle.Person("new", "F", date(1950, 1, 1), None, [(later(), date(2020, 1, 1))])
+    newcomer.diagnoses = [(later(), "ICD10/J45.9")]
+    return [*changed, newcomer]
+
+
+@pytest.mark.parametrize("follow_up", ["periods", "contacts"])
+@settings(max_examples=4)
+@given(seed=SEEDS)
+def test_nothing_after_the_cutoff_shapes_a_model_input(tmp_path_factory, follow_up, seed):
+    people = random_people(seed)
+    first, second = (
+        built(tmp_path_factory, as_tables(version), cutoff=CUTOFF, follow_up=follow_up, min_cases=5)
+        for version in (people, with_another_future(people, seed))
+    )
+    for name in ("train", "validation", "longitudinal", "exposure"):
+        assert as_set(first, name) == as_set(second, name) != set(), name
+    assert make_vocabulary(first.build()) == make_vocabulary(second.build())
+    assert as_set(first, "outcomes") != as_set(second, "outcomes")
+
+
+@settings(max_examples=4)
+@given(seed=SEEDS)
+def test_shuffling_rows_or_adding_people_moves_nobody(tmp_path_factory, seed):
+    people = random_people(seed)
+    grown = as_tables(people + random_people(seed + 1, first_id=1000))
+    for table in grown.values():
+        random.Random(seed).shuffle(table)
+    before, after = (
+        built(tmp_path_factory, tables, cutoff=CUTOFF) for tables in (as_tables(people), grown)
+    )
+    known = {p.id for p in people}
+    for name in ("train", "validation", "longitudinal"):
+        assert (
+            as_set(before, name) == {row for row in as_set(after, name) if row[0] in known} != set()
+        )

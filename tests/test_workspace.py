@@ -1,0 +1,155 @@
+"""Site files, the workspace, and writing where users ask."""
+
+import json
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from datetime import date, datetime
+from pathlib import Path
+
+import meds
+import pyarrow.parquet as pq
+import pytest
+
+import castalia
+from castalia import InputError
+from pipelines.site import load_site
+from tests import oracle
+from tests.conftest import command
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"cohort": {"cutof": date(2020, 1, 1)}}, "Did you mean cohort.cutoff?"),
+        ({"max_unmapped": 0.2}, "Did you mean gates.max_unmapped?"),
+        ({"cohort": {"gap": "1 year"}}, "cohort.gap: '1 year' is not a duration"),
+        ({"cohort": {"window": "0d"}}, "cohort.window: it must be at least a day"),
+        ({"cohort": {"cutoff": {"age": -1}}}, "cohort.cutoff.age"),
+        ({"cohort": {"cutoff": 60}}, "cohort.cutoff"),
+        ({"gates": {"max_unmapped": 10}}, "gates.max_unmapped"),
+        ({"name": "../up"}, "name may hold"),
+    ],
+)
+def test_a_bad_site_file_says_what_is_wrong(site, settings, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        load_site(site.set(**settings).file)
+
+
+def test_only_what_changed_is_built_again(site):
+    first = site.omop().build().keys
+    assert site.set(gates={"max_unmapped": 0.7}).build().keys == first
+    moved = site.set(cohort={"gap": "6m"}).build().keys
+    assert [moved[stage] == first[stage] for stage in first] == [True, True, False]
+    assert not set(site.omop().build().keys.values()) & set(moved.values())
+
+
+def test_a_bad_extract_leaves_the_last_good_build(site):
+    report = castalia.build(site.omop().file, workspace=site.workspace).report
+    files = [report, report.with_name("current.json"), *report.parent.glob("*/*/data/**/*.parquet")]
+    before = [file.read_bytes() for file in files]
+    site.omop(condition="person | date | code \n 1 | soon | ICD10/A00")
+    with pytest.raises(InputError, match="data-report-failed.html"):
+        castalia.build(site.file, workspace=site.workspace)
+    assert [file.read_bytes() for file in files] == before
+
+
+def test_the_workspace_is_private_and_a_newer_one_is_refused(site):
+    site.omop().build()
+    assert site.workspace.stat().st_mode & 0o077 == 0
+    (site.workspace / "castalia-workspace.json").write_text('{"format": 99}')
+    with pytest.raises(InputError, match="format 99"):
+        site.build()
+
+
+def test_outputs_replace_only_earlier_outputs(site, tmp_path):
+    def export(what, out):
+        return castalia.export(site.file, what, out, workspace=site.workspace)
+
+    site.omop()
+    for _ in range(2):
+        export("meds", tmp_path / "meds")
+    (tmp_path / "meds/notes.txt").write_text("mine")
+    for what, out in [
+        ("meds", tmp_path / "meds"),
+        ("meds", site.extract),
+        ("tokens", site.extract / "person.csv"),
+    ]:
+        with pytest.raises(InputError, match="Choose"):
+            export(what, out)
+    assert (tmp_path / "meds/notes.txt").read_text() == "mine"
+
+
+def test_the_token_export_whatever_the_time_zone(site, tmp_path):
+    site.omop(
+        condition="person | date | code \n 1 | 1950-01-11 | ICD10/A00",
+        death="person | date \n 1 | 1950-01-11",
+    )
+    env = {"TZ": "Pacific/Kiritimati", "CASTALIA_WORKSPACE": str(site.workspace)}
+    assert (
+        command("export", site.file, "tokens", "--out", tmp_path / "t.parquet", env=env).returncode
+        == 0
+    )
+    assert pq.read_table(tmp_path / "t.parquet").to_pydict() == {
+        "source_id": ["1", "1", "1", "2"],
+        "subject_id": [1, 1, 1, 2],
+        "time": [
+            datetime(1950, 1, 1),
+            datetime(1950, 1, 11),
+            datetime(1950, 1, 11),
+            datetime(1960, 1, 1),
+        ],
+        "age_days": [0, 10, 10, 0],
+        "token": ["sex_female", "A00", "death", "sex_male"],
+    }
+    assert not list(site.workspace.glob("sites/test/splits/*"))
+
+
+def test_labels_are_meds_and_their_cases_are_the_held_out_outcomes(site, tmp_path):
+    people = oracle.random_people(3, 2000)
+    cohort = {
+        "cutoff": oracle.CUTOFF,
+        "gap": "1y",
+        "window": "1y",
+        "washout": "1y",
+        "follow_up": "periods",
+    }
+    site.set(cohort=cohort | {"data_end": oracle.DATA_END}).omop(**oracle.as_tables(people))
+    labels = pq.read_table(
+        castalia.export(site.file, "labels", tmp_path / "l", workspace=site.workspace)
+        / "I21.parquet"
+    )
+    meds.LabelSchema.validate(labels)
+    held_out = [p for p in people if oracle.split(p) == "longitudinal"]
+    cases = [row for row in oracle.tables(held_out, cohort)["outcomes"] if row[3] == "I21"]
+    assert 0 < sum(labels["boolean_value"].to_pylist()) == len(cases) < len(labels)
+
+
+def test_the_ui_serves_the_assets_of_a_site_on_loopback(site):
+    (site.omop().folder / "model.py").write_text("raise SystemExit")
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    query = json.dumps({"query": "{ assetNodes { assetKey { path } partitionKeys } }"}).encode()
+    request = urllib.request.Request(
+        f"http://127.0.0.1:{port}/graphql", query, {"Content-Type": "application/json"}
+    )
+    program = [Path(sys.executable).with_name("castalia"), "ui", "site.toml", "--port", str(port)]
+    with subprocess.Popen(program, cwd=site.folder) as server:
+        try:
+            for _ in range(120):
+                time.sleep(0.5)
+                try:
+                    nodes = json.load(urllib.request.urlopen(request))["data"]["assetNodes"]
+                    break
+                except OSError:
+                    assert server.poll() is None
+        finally:
+            server.send_signal(signal.SIGTERM)
+    assert {"events", "tokens", "splits", "bundle"} <= {
+        node["assetKey"]["path"][0] for node in nodes
+    }
+    assert all(node["partitionKeys"] == ["test"] for node in nodes)
