@@ -7,11 +7,10 @@ import dagster as dg
 
 from etl.duration import Duration
 from pipelines import prediction, training, validation
-from pipelines.checks import as_result
 from pipelines.outputs import check_folder
 from pipelines.reports.data import write_data_report
 from pipelines.reports.validation import REPORT_KIND, write_validation_report
-from pipelines.resources import SITES, Castalia
+from pipelines.resources import LAST_BUNDLE, SITES, Castalia
 from pipelines.workspace import write_json
 
 Context = dg.AssetExecutionContext
@@ -78,19 +77,15 @@ def vocabulary(context: Context, castalia: Castalia) -> dg.MaterializeResult:
     return dg.MaterializeResult(metadata={"tokens": len(training.make_vocabulary(build).tokens)})
 
 
-@dg.asset(
-    partitions_def=SITES,
-    deps=[vocabulary],
-    check_specs=[dg.AssetCheckSpec("gate", asset="bundle", blocking=True, partitions_def=SITES)],
-)
+@dg.asset(partitions_def=SITES, deps=[vocabulary])
 def bundle(context: Context, config: Training, castalia: Castalia) -> dg.MaterializeResult:
     """A trained model, frozen."""
     build = castalia.build(context.partition_key)
     out = Path(config.out or build.folder / "bundle")
-    trained, verdict = training.train(build, out, config.preset, config.minutes, config.seed)
+    trained = training.train(build, out, config.preset, config.minutes, config.seed)
+    write_json(build.folder / LAST_BUNDLE, {"folder": out.resolve()})
     metadata = {"folder": dg.MetadataValue.path(out), **trained.origin["training"]}
-    checks = [as_result(verdict)] if context.selected_asset_check_keys else []
-    return dg.MaterializeResult(metadata=metadata, check_results=checks)
+    return dg.MaterializeResult(metadata=metadata)
 
 
 @dg.asset(partitions_def=SITES, deps=[splits, bundle])

@@ -6,6 +6,7 @@ from expectations.verdict import Verdict
 from pipelines.build import GATES
 from pipelines.reports.data import write_data_report
 from pipelines.resources import SITES, Castalia
+from pipelines.training import judge_bundle
 
 
 def as_result(verdict: Verdict) -> dg.AssetCheckResult:
@@ -27,4 +28,10 @@ def _check(gate: str) -> dg.AssetChecksDefinition:
     return check
 
 
-CHECKS = [_check(gate) for gate in GATES]
+@dg.asset_check(asset="bundle", name="gate", blocking=True, partitions_def=SITES)
+def bundle_gate(context: dg.AssetCheckExecutionContext, castalia: Castalia) -> dg.AssetCheckResult:
+    build = castalia.build(context.partition_key)
+    return as_result(judge_bundle(castalia.frozen(build), build))
+
+
+CHECKS = [*map(_check, GATES), bundle_gate]

@@ -7,10 +7,12 @@ import dagster as dg
 from etl.settings import TokenRules
 from model.bundle import Bundle, describe
 from pipelines.build import Build
+from pipelines.errors import InputError
 from pipelines.site import load_site
-from pipelines.workspace import Workspace
+from pipelines.workspace import Workspace, read_json
 
 SITES = dg.DynamicPartitionsDefinition(name="site")
+LAST_BUNDLE = "last-bundle.json"
 
 
 class Castalia(dg.ConfigurableResource):
@@ -27,5 +29,7 @@ class Castalia(dg.ConfigurableResource):
         return Build(workspace, site)
 
     def frozen(self, build: Build) -> Bundle:
-        """The bundle that the run names, else the one that the site trained in the workspace."""
-        return Bundle.load(Path(self.bundle or build.folder / "bundle"))
+        """The bundle that the run names, else the one that the site trained last."""
+        if not (self.bundle or (build.folder / LAST_BUNDLE).exists()):
+            raise InputError("Train on this site first, or name a `bundle` in the run's config.")
+        return Bundle.load(Path(self.bundle or read_json(build.folder / LAST_BUNDLE)["folder"]))

@@ -44,9 +44,7 @@ def make_vocabulary(build: Build) -> Vocabulary:
     )
 
 
-def train(
-    build: Build, out: Path, preset: str, minutes: float | None, seed: int
-) -> tuple[Bundle, Verdict]:
+def train(build: Build, out: Path, preset: str, minutes: float | None, seed: int) -> Bundle:
     deadline = time.monotonic() + 60 * (minutes or math.inf) - SECONDS_TO_SAVE
     check_folder(out, "bundle")
     with build.reading("vocabulary") as engine:
@@ -81,7 +79,7 @@ def train(
     with new_folder(out, "bundle") as draft:
         bundle.save(draft, render("model-card.md", bundle=bundle))
     resume_file.unlink(missing_ok=True)
-    return bundle, verdict
+    return bundle
 
 
 def judge_bundle(bundle: Bundle, build: Build) -> Verdict:

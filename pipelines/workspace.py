@@ -24,6 +24,10 @@ class Workspace:
         self.root = Path(
             root or os.environ.get("CASTALIA_WORKSPACE") or "castalia-workspace"
         ).resolve()
+        if set(str(self.root)) & set("[]^|"):
+            raise InputError(
+                f"Delta tables cannot be kept under {self.root}: it has one of [ ] ^ |."
+            )
         self.root.mkdir(PRIVATE, parents=True, exist_ok=True)
         if not (marker := self.root / MARKER).exists():
             if not any(

@@ -59,7 +59,7 @@ def write_omop(folder, person=TWO_PEOPLE, condition=ONE_DIAGNOSIS, concept=(), *
     concepts = {}
 
     def dated(short, row):
-        name, prefix, start = DATED[short]
+        _, prefix, start = DATED[short]
         end = start.replace("start", "end")
         names = {
             "person": "person_id",
@@ -158,7 +158,7 @@ class Site:
         stage = "tokens" if name in ("tokens", "subjects", "follow_up") else "splits"
         build = self.build(stage)
         subjects, found = (
-            DeltaTable(path).to_pyarrow_table().to_pylist()
+            DeltaTable(path).to_pyarrow_table(engine="datafusion").to_pylist()
             for path in (build["tokens"].data / "subjects", build[stage].data / name)
         )
         person = {row["subject_id"]: row["source_id"] for row in subjects}

@@ -92,7 +92,8 @@ def test_predictions_use_only_the_past_and_skip_what_is_already_had(demo, site):
 @pytest.mark.parametrize(
     ("options", "message"),
     [({"horizon": "11y"}, "1 to 3,653 days"), ({"horizon": "soon"}, "not a duration"),
-     ({"at": "2023-01-01"}, "end on 2022-12-31"), ({"at": "1990-01-01"}, "Nobody"), ({"at": "1/2/20"}, "not a date")],
+     ({"at": "2023-01-01"}, "end on 2022-12-31"), ({"at": "1990-01-01"}, "Nobody"),
+     ({"at": "1/2/20"}, "not a date")],
 )  # fmt: skip
 def test_what_cannot_be_predicted_is_refused(demo, site, options, message):
     with pytest.raises(InputError, match=message):
@@ -160,7 +161,8 @@ def test_a_bundle_is_safetensors_json_and_its_card(demo):
 
 @pytest.mark.parametrize(
     ("file", "content", "message"),
-    [("weights.safetensors", "", "damaged"), ("vocabulary.json", "{}", "damaged"), ("bundle.json", "{", "damaged"),
+    [("weights.safetensors", "", "damaged"), ("vocabulary.json", "{}", "damaged"),
+     ("bundle.json", "{", "damaged"),
      ("bundle.json", '{"format": 99}', "format 99")],
 )  # fmt: skip
 def test_a_damaged_or_newer_bundle_is_refused(demo, site, file, content, message):

@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from etl.errors import ExtractError
+from pipelines.errors import InputError
 from tests.drawn import Site
 
 HEADER = "person_id,condition_concept_id,condition_start_date,condition_source_value"
@@ -65,6 +66,9 @@ def test_another_encoding_is_refused_until_it_is_named(site, conditions):
 
 def test_a_path_is_text_whatever_it_holds(tmp_path):
     site = Site(tmp_path / "o'brien [2024] 100% *").omop()
+    with pytest.raises(InputError, match="Delta tables cannot be kept"):
+        site.build()
+    site.workspace = tmp_path / "o'brien 100% *"
     assert site.tokens() == ["1 2001-01-01 A00"]
 
 

@@ -244,7 +244,10 @@ def test_births_come_from_the_person_table_whatever_else_is_coded_as_birth(site)
 def test_one_death_comes_after_the_rest_of_its_day(site):
     site.omop(
         condition="person | date | datetime | code \n 1 | 2010-05-05 | 2010-05-05 18:00:00 | ICD10/I46",
-        visit="person | visit | date | end | source_value \n 1 | 1 | 2010-05-01 | 2010-05-05 | DISCHARGE//DIED",
+        visit="""
+            person | visit | date       | end        | source_value
+            1      | 1     | 2010-05-01 | 2010-05-05 | DISCHARGE//DIED
+        """,
         death="""
             person | date
             1      | 2010-05-04
@@ -282,7 +285,11 @@ def test_every_row_is_kept_or_dropped_for_a_reason(site):
 
 def test_billing_codes_are_dated_at_the_end_of_their_visit(site):
     site.omop(
-        visit="person | visit | date | end \n 1 | 5 | 2010-01-01 | 2010-01-09 \n 2 | 5 | 2010-01-01 | 2010-03-03",
+        visit="""
+            person | visit | date       | end
+            1      | 5     | 2010-01-01 | 2010-01-09
+            2      | 5     | 2010-01-01 | 2010-03-03
+        """,
         condition="""
             person | visit | date       | end        | type  | code
             1      | 5     | 2010-01-01 |            | 32821 | ICD10/A00

@@ -36,7 +36,8 @@ def test_synpuf(example):
     site = example("synpuf-omop", tokens=EVERY_CHAPTER)
     assert site.counts("events", "rows", "source_table") == {
         "condition_occurrence": 5121, "procedure_occurrence": 4713, "observation": 733, "measurement": 1065,
-        "drug_exposure": 2140, "device_exposure": 29, "visit_occurrence": 1847, "death": 4, "observation_period": 43,
+        "drug_exposure": 2140, "device_exposure": 29, "visit_occurrence": 1847, "death": 4,
+        "observation_period": 43,
     }  # fmt: skip
     assert set(site.counts("events", "rows", "dropped")) == {None}
     assert site.counts("tokens", "diagnoses", "route") == {

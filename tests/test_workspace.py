@@ -53,7 +53,7 @@ def test_a_bad_extract_leaves_the_last_good_build(site):
     files = [report, report.with_name("current.json"), *report.parent.glob("*/*/data/**/*.parquet")]
     before = [file.read_bytes() for file in files]
     site.omop(condition="person | date | code \n 1 | soon | ICD10/A00")
-    with pytest.raises(InputError, match="data-report-failed.html"):
+    with pytest.raises(InputError, match="data-report-failed"):
         castalia.build(site.file, workspace=site.workspace)
     assert [file.read_bytes() for file in files] == before
 

@@ -25,6 +25,9 @@ T = TypeVar("T")
 
 MEGABYTES_PER_THREAD = 600
 LONGEST_LINE_BYTES = 2_000_000
+# DuckDB marks a Parquet column as required when it can tell that it holds no NULL, and shards
+# would then differ in schema. It cannot tell that this adds no row.
+ALL_NULLABLE = "SELECT NULL AS shard WHERE random() < 0"
 
 FUNCTIONS = r"""
 CREATE MACRO read_id(x) AS CASE
@@ -38,6 +41,7 @@ CREATE MACRO read_number(x) AS try_cast(x AS DOUBLE);
 CREATE MACRO has_four_digit_year(t) AS t BETWEEN DATE '1000-01-01' AND DATE '10000-01-01';
 CREATE MACRO read_time(x, formats) AS CASE
     WHEN has_four_digit_year(try_cast(x AS TIMESTAMP)) THEN try_cast(x AS TIMESTAMP)
+    WHEN has_four_digit_year(try_cast(trim(x) AS TIMESTAMP)) THEN try_cast(trim(x) AS TIMESTAMP)
     WHEN has_four_digit_year(try_strptime(trim(x), formats)) THEN try_strptime(trim(x), formats) END;
 CREATE MACRO stable_hash(x) AS CAST('0x' || substr(md5(x), 1, 15) AS BIGINT);
 """
@@ -125,7 +129,8 @@ class DuckDB(Engine):
         columns = ", ".join(map(identifier, schema.names))
         for shard, file in files.items():
             file.parent.mkdir(parents=True, exist_ok=True)
-            rows = f"SELECT {columns} FROM ({query}) WHERE shard = {shard} ORDER BY {order}"
+            rows = f"FROM ({query}) WHERE shard = {shard} UNION ALL BY NAME {ALL_NULLABLE}"
+            rows = f"SELECT {columns} FROM ({rows}) ORDER BY {order}"
             self.write_parquet(rows, file, schema)
 
     def write_delta(self, query: str, folder: Path) -> None:
