@@ -5,8 +5,9 @@ from pathlib import Path
 from etl import meds_dataset
 from etl.engines import Engine
 from etl.extract import Reader
-from etl.people import make_people, make_roster, sketch
+from etl.people import make_people, make_roster
 from etl.settings import Codes, Reading
+from etl.sketch import place_sums
 from etl.sources import SOURCES
 from etl.sources.base import RECORD_COLUMNS
 from etl.sql import first_reason
@@ -14,6 +15,10 @@ from etl.summary import Row, Summary, total
 
 DAYS_ALLOWED_AFTER_DEATH = 60
 LAST_PLAUSIBLE_YEAR = 2400
+LONGEST_VISIT_YEARS = 20
+CARRIED = ", ".join(
+    c for c in RECORD_COLUMNS if c not in ("source_id", "time", "known_at", "changed")
+)
 
 UNREADABLE = "unreadable"
 UNKNOWN_PERSON = "person is not listed"
@@ -45,7 +50,7 @@ def build_events(
         """SELECT source_table, kind, dropped, unreadable, changed, count(*) AS rows
             FROM judged GROUP BY 1, 2, 3, 4, 5 ORDER BY 1, 2, 3, 4, 5"""
     )
-    summary.facts = {"absent_tables": queries.absent, "sketch": sketch(engine)}
+    summary.facts = {"absent_tables": queries.absent, "place_sums": place_sums(engine)}
     _measure_rows(rows, summary)
     open_events(engine, folder)
     meds_dataset.measure_conformance(engine, folder / "meds", summary)
@@ -63,7 +68,6 @@ def open_events(engine: Engine, folder: Path) -> None:
 
 def _stage_records(engine: Engine, records: str) -> None:
     """The only pass over the extract's large tables."""
-    before_birth = "time < earliest_birth"
     dropped = first_reason(
         {
             UNREADABLE: "unreadable IS NOT NULL",
@@ -74,11 +78,14 @@ def _stage_records(engine: Engine, records: str) -> None:
             BEFORE_BIRTH: "IF(kind = 'period', end_time, time) < earliest_birth",
         }
     )
-    columns = ", ".join(name for name in RECORD_COLUMNS if name != "source_id")
+    # An end that is decades away is a filler for a visit that is still open.
+    later = f"known_at > time AND year(known_at) < year(time) + {LONGEST_VISIT_YEARS}"
     engine.stage(
         "records",
-        f"""SELECT subject_id, coalesce(shard, 0) AS shard, {columns}, {dropped} AS dropped,
-                {before_birth} AS before_birth
+        f"""SELECT subject_id, coalesce(shard, 0) AS shard, {CARRIED}, {dropped} AS dropped,
+                IF({later}, known_at, time) AS time, IF({later}, time, NULL) AS recorded_at,
+                IF({later}, 'dated at the end of its visit', changed) AS changed,
+                time < earliest_birth AS before_birth
             FROM ({records}) LEFT JOIN roster USING (source_id)""",
     )
 
@@ -91,13 +98,18 @@ def _judge_records(engine: Engine) -> None:
             AFTER_DEATH: f"CAST(time AS DATE) > death_date + {DAYS_ALLOWED_AFTER_DEATH}",
         }
     )
-    columns = ", ".join(name for name in RECORD_COLUMNS if name != "source_id")
+    # A visit that outlasts its patient on paper must not take their last diagnoses with it.
+    outlasts = "CAST(recorded_at AS DATE) <= death_date AND CAST(time AS DATE) > death_date"
     engine.view(
         "judged",
-        f"""SELECT subject_id, shard, {columns}, death_date, coalesce(dropped, {dropped}) AS dropped
-            FROM records LEFT JOIN (
-                SELECT subject_id, died, death_date FROM people WHERE died IS NOT NULL
-            ) USING (subject_id)""",
+        f"""SELECT subject_id, shard, {CARRIED}, time, changed, death_date,
+                coalesce(dropped, {dropped}) AS dropped
+            FROM (
+                SELECT subject_id, shard, {CARRIED}, changed, dropped, died, death_date,
+                    IF({outlasts}, greatest(recorded_at, died), time) AS time
+                FROM records LEFT JOIN (
+                    SELECT subject_id, died, death_date FROM people WHERE died IS NOT NULL
+                ) USING (subject_id))""",
     )
 
 
@@ -105,7 +117,6 @@ def _measure_rows(rows: list[Row], summary: Summary) -> None:
     """Table by table, so that a large sound table cannot hide a small broken one."""
     summary.measure("records", sum(r["rows"] for r in rows if r["kind"] not in ("death", "period")))
     summary.measure("unknown_people", 0)
-    summary.measure("implausible_dates", 0)
     for table, kind in sorted({(row["source_table"], row["kind"]) for row in rows}):
         own = [row for row in rows if (row["source_table"], row["kind"]) == (table, kind)]
         read = total(own)

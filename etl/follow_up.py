@@ -9,7 +9,8 @@ from dateutil.relativedelta import relativedelta
 from etl.engines import Engine
 from etl.settings import Cohort
 
-FULL_MONTH_SHARE = 0.8
+FULL_MONTH_SHARE, NEARLY_EMPTY_SHARE = 0.8, 0.2
+DENSE_MONTH = 30  # diagnoses
 # A trickle of late or mistyped dates sets its own low median, so that year is no yardstick.
 LEAST_SHARE_OF_BUSIEST_YEAR = 0.1
 OPEN_END = "DATE '2999-12-31'"
@@ -19,11 +20,12 @@ def follow_up_rule(engine: Engine, cohort: Cohort) -> str:
     """`periods`, unless there are none or most of them end with the person's last contact."""
     if cohort.follow_up != "auto":
         return cohort.follow_up
+    ends = ("last_contact", "last_contact_end", "last_visit_end")
+    ends_with_contact = " OR ".join(f"last_day BETWEEN {end} - 1 AND {end} + 1" for end in ends)
     found = engine.row(
-        """SELECT count(*) AS people,
+        f"""SELECT count(*) AS people,
                 count(*) FILTER (WHERE death_date IS NULL AND last_contact IS NOT NULL) AS living,
-                count(*) FILTER (WHERE death_date IS NULL
-                    AND last_day BETWEEN last_contact - 1 AND last_contact_end + 1) AS spanning
+                count(*) FILTER (WHERE death_date IS NULL AND ({ends_with_contact})) AS spanning
             FROM (SELECT subject_id, max(last_day) AS last_day FROM periods GROUP BY subject_id)
             JOIN persons USING (subject_id)"""
     )
@@ -62,17 +64,26 @@ def end_of_month(month: date) -> date:
 
 def infer_data_end(diagnoses_by_month: Mapping[date, int]) -> date | None:
     """The end of the last month with 80% of the median count of the twelve before it."""
+    last_month = max(diagnoses_by_month, default=None)
+    return _last_month_with(FULL_MONTH_SHARE, 1, diagnoses_by_month) or (
+        last_month and end_of_month(last_month)
+    )
+
+
+def latest_credible_end(diagnoses_by_month: Mapping[date, int]) -> date | None:
+    """After it the diagnoses have plainly stopped. None where they are too sparse to tell."""
+    return _last_month_with(NEARLY_EMPTY_SHARE, DENSE_MONTH, diagnoses_by_month)
+
+
+def _last_month_with(share: float, least_usual: int, counts: Mapping[date, int]) -> date | None:
     usual = {
-        month: median(
-            diagnoses_by_month.get(month - relativedelta(months=n), 0) for n in range(1, 13)
-        )
-        for month in diagnoses_by_month
+        month: median(counts.get(month - relativedelta(months=n), 0) for n in range(1, 13))
+        for month in counts
     }
-    floor = max(1, LEAST_SHARE_OF_BUSIEST_YEAR * max(usual.values(), default=0))
-    full = [
-        month
-        for month, count in diagnoses_by_month.items()
-        if usual[month] >= floor and count >= FULL_MONTH_SHARE * usual[month]
+    if (busiest := max(usual.values(), default=0)) < least_usual:
+        return None
+    floor = max(1, LEAST_SHARE_OF_BUSIEST_YEAR * busiest)
+    months = [
+        month for month in counts if usual[month] >= floor and counts[month] >= share * usual[month]
     ]
-    months = full or list(diagnoses_by_month)
     return end_of_month(max(months)) if months else None

@@ -41,9 +41,15 @@ ONE_SEX = {
 
 
 def within(category: str, ranges: tuple[str, ...]) -> str:
-    """SQL. Letters after the first count as 9, so that O9A lies in O00-O99 and QA0 in Q00-Q99."""
+    """SQL. In a range, later letters count as 9: O9A lies in O00-O99, and QA0 in Q00-Q99."""
     place = f"left({category}, 1) || regexp_replace(substr({category}, 2), '[A-Z]', '9', 'g')"
-    return "(" + " OR ".join(f"{place} BETWEEN '{r[:3]}' AND '{r[-3:]}'" for r in ranges) + ")"
+    return (
+        "("
+        + " OR ".join(
+            f"{place if '-' in r else category} BETWEEN '{r[:3]}' AND '{r[-3:]}'" for r in ranges
+        )
+        + ")"
+    )
 
 
 def only_sex(category: str) -> str:

@@ -1,10 +1,12 @@
 """BMI, smoking and alcohol as tokens, on the days when their level was first seen or changed."""
 
+from etl.duration import Duration
 from etl.engines import Engine
 from etl.settings import Concepts, Lifestyle, TokenRules
 from etl.sql import first_reason, one_of, union
 from etl.summary import Row
 
+ADULT = Duration.parse("18y")
 LEVELS = ("low", "mid", "high")
 PLAUSIBLE = {"bmi": (10, 100), "alcohol": (0, 12), "weight": (20, 400), "height": (1, 2.5)}
 # Spellings of a unit (UCUM, free text, OMOP id), and its size in kilograms or metres.
@@ -43,14 +45,18 @@ def lifestyle_tokens(
         f"item = '{name}' AND value BETWEEN {low} AND {high}"
         for name, (low, high) in PLAUSIBLE.items()
     )
+    # The cut points, and carrying a height forward, hold only for the fully grown.
+    suits_age = f"item IN ('smoking', 'alcohol') OR day >= {ADULT.sql_after('birth_date')}"
     engine.table(
         "readings",
-        f"""SELECT subject_id, day, item, IF(item = 'smoking' OR {plausible}, value, NULL) AS value
+        f"""SELECT subject_id, day, item,
+                IF((item = 'smoking' OR {plausible}) AND ({suits_age}), value, NULL) AS value
             FROM (
                 SELECT subject_id, CAST(time AS DATE) AS day, item, CAST(CASE
                     WHEN item = 'smoking' THEN CASE {answers} END {sizes}
                     WHEN item IN ('bmi', 'alcohol') THEN numeric_value END AS DOUBLE) AS value
-                FROM (SELECT *, {item} AS item FROM events) WHERE item IS NOT NULL)""",
+                FROM (SELECT *, {item} AS item FROM events) WHERE item IS NOT NULL)
+            JOIN persons USING (subject_id)""",
     )
     counts = engine.rows(
         "SELECT item, count(*) AS rows, count(value) AS usable FROM readings GROUP BY 1 ORDER BY 1"

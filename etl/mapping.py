@@ -10,6 +10,7 @@ from etl.sql import first_reason, one_of
 
 ICD10_SHAPE = r"^[A-Z][0-9A][0-9A-Z](\.?[0-9A-Z]{1,4})?$"
 ICD9_SHAPE = r"^([0-9]{3}|V[0-9]{2}|E(0[0-2][0-9]|030|[89][0-9]{2}))(\.?[0-9]{1,2})?$"
+DOTTED = "^([A-Z][0-9]{2}|E?[0-9]{3})[.][0-9]{1,4}$"
 RANGE = "-[A-Z]?[0-9]{2}"
 
 CODE_MAP = Table("the code map", {"code": "text", "icd10": "text"})
@@ -33,14 +34,17 @@ def mapped_diagnoses(reader: Reader, codes: Codes) -> str:
     left_out = f"""{one_of("record_type", map(str, codes.exclude_types))}
         OR {one_of("status", map(str, codes.exclude_statuses))}"""
     # The standard concept picks the table, so ICD codes lie among observations and procedures too.
+    listed = "kind = 'diagnosis'"
+    if codes.source_values:  # only a dot tells them there from HCPCS and local codes
+        listed += f" OR kind = 'observation' AND regexp_matches(source_value, '{DOTTED}')"
     engine.view(
         "recorded",
         f"""SELECT subject_id, CAST(time AS DATE) AS day, visit_id, code,
-                coalesce(IF(kind = 'diagnosis', source_value, NULL), '') AS source_value,
+                coalesce(IF({listed}, source_value, NULL), '') AS source_value,
                 coalesce(IF(kind = 'diagnosis', concept_id, NULL), 0) AS concept_id,
                 coalesce({left_out}, FALSE) AS left_out
             FROM events LEFT JOIN (SELECT code, TRUE AS is_icd FROM codes WHERE {is_icd}) USING (code)
-            WHERE kind = 'diagnosis' OR is_icd""",
+            WHERE {listed} OR is_icd""",
     )
     engine.table("spellings", _spellings(codes.source_values))
     engine.view(

@@ -7,7 +7,7 @@ from etl.summary import Summary, total
 SPLIT_TENTHS = {"train": 8, "validation": 1, "longitudinal": 1}
 PEOPLE_PER_TEN_SHARDS = 500_000
 BIRTH_YEARS = "BETWEEN 1850 AND 2300"  # de-identified extracts shift dates far ahead
-SKETCH_LENGTH = 1024
+NO_BIRTH, IMPOSSIBLE_BIRTH = "no year of birth", "impossible date of birth"
 
 
 def lot(source_id: str, salt: str) -> str:
@@ -30,8 +30,8 @@ def make_roster(engine: Engine, people: str, table: str, salt: str, summary: Sum
         {
             "unreadable": "unreadable IS NOT NULL",
             "listed more than once": "copy > 1",
-            "no year of birth": "birth_year IS NULL",
-            "impossible date of birth": f"earliest_birth IS NULL OR birth_year NOT {BIRTH_YEARS}",
+            NO_BIRTH: "birth_year IS NULL",
+            IMPOSSIBLE_BIRTH: f"earliest_birth IS NULL OR birth_year NOT {BIRTH_YEARS}",
         }
     )
     engine.table(
@@ -45,7 +45,8 @@ def make_roster(engine: Engine, people: str, table: str, salt: str, summary: Sum
             FROM ({people}))""",
     )
     counts = engine.rows(
-        "SELECT dropped, unreadable, count(*) AS people FROM listed GROUP BY 1, 2 ORDER BY 1, 2"
+        """SELECT dropped, unreadable, sex, count(*) AS people FROM listed
+            GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"""
     )
     listed = total(counts, "people")
     shards = 10 * (1 + listed // PEOPLE_PER_TEN_SHARDS)
@@ -63,12 +64,16 @@ def make_roster(engine: Engine, people: str, table: str, salt: str, summary: Sum
     summary.measure("people", total(counts, "people", dropped=None), where=table)
     repeated = total(counts, "people", dropped="listed more than once")
     summary.measure("duplicate_people", repeated, listed, table)
+    for check, reason in [("births", NO_BIRTH), ("implausible_dates", IMPOSSIBLE_BIRTH)]:
+        summary.measure(check, total(counts, "people", dropped=reason), listed, table)
     shared = engine.value("SELECT count(*) - count(DISTINCT subject_id) FROM roster")
     summary.measure("shared_subject_ids", shared, listed, table)
     summary.measure("unreadable", 0, listed, table)
-    for row in counts:
-        if row["unreadable"]:
-            summary.measure("unreadable", row["people"], listed, f"{table}.{row['unreadable']}")
+    for column in sorted({row["unreadable"] for row in counts} - {None}):
+        summary.measure(
+            "unreadable", total(counts, "people", unreadable=column), listed, f"{table}.{column}"
+        )
+    summary.measure("sexes", total(counts, "people", sex="unknown", dropped=None), listed, table)
 
 
 def make_people(engine: Engine) -> None:
@@ -76,7 +81,8 @@ def make_people(engine: Engine) -> None:
     contact = "kind NOT IN ('death', 'period')"
     engine.table(
         "people",
-        f"""SELECT source_id, subject_id, sex, split, shard, last_contact, last_contact_end, died,
+        f"""SELECT source_id, subject_id, sex, split, shard, died,
+                last_contact, last_contact_end, last_visit_end,
                 CASE WHEN NOT year_only THEN earliest_birth
                     WHEN year(first_record) = birth_year THEN CAST(first_record AS DATE)
                     ELSE make_date(CAST(birth_year AS INTEGER), 6, 15) END AS birth_date,
@@ -86,29 +92,9 @@ def make_people(engine: Engine) -> None:
                     max(time) FILTER (WHERE kind = 'death') AS died,
                     CAST(max(time) FILTER (WHERE {contact}) AS DATE) AS last_contact,
                     CAST(max(coalesce(end_time, time)) FILTER (WHERE {contact}) AS DATE)
-                        AS last_contact_end
+                        AS last_contact_end,
+                    CAST(max(coalesce(end_time, time)) FILTER (WHERE kind = 'visit') AS DATE)
+                        AS last_visit_end
                 FROM records WHERE dropped IS NULL GROUP BY subject_id) USING (subject_id)
             WHERE dropped IS NULL""",
     )
-
-
-def sketch(engine: Engine) -> str:
-    """A SimHash of who is here: extracts that share many people agree in most of its places.
-
-    Each place is the sign of a sum over a thousandth of the people, so it names nobody.
-    """
-    signs = engine.rows(
-        f"""SELECT person % {SKETCH_LENGTH} AS place,
-                IF(sum(person // {SKETCH_LENGTH} % 1000001 - 500000) > 0, '+', '-') AS sign
-            FROM (SELECT stable_hash(source_id || sex || earliest_birth) AS person
-                FROM roster WHERE dropped IS NULL)
-            GROUP BY 1"""
-    )
-    by_place = {row["place"]: row["sign"] for row in signs}
-    return "".join(by_place.get(place, ".") for place in range(SKETCH_LENGTH))
-
-
-def share_people(first: str, second: str) -> bool:
-    """Whether two sketches agree more than chance allows (4.5 standard deviations)."""
-    votes = [1 if a == b else -1 for a, b in zip(first, second, strict=True) if "." not in (a, b)]
-    return sum(votes) > 4.5 * len(votes) ** 0.5

@@ -47,11 +47,10 @@ def for_validation(engine: Engine, ages: tuple[int, int], home_salt: str | None)
     seen = "FALSE"
     if home_salt is not None:
         seen = f"{split_of(lot('source_id', home_salt))} <> 'longitudinal'"
-    reasons = {NOT_HELD_OUT: seen, "not alive and followed at the cut-off": "cutoff IS NULL"}
     return _select(
         engine,
         f"""SELECT subject_id, source_id, birth_date, cutoff, window_start, window_end, followed_to,
-                coalesce({first_reason(reasons)}, unscored) AS unscored
+                IF({seen}, {literal(NOT_HELD_OUT)}, unscored) AS unscored
             FROM subjects LEFT JOIN landmarks USING (subject_id)""",
         ages,
         f""", {days_between("cutoff", "window_start")} AS start,

@@ -1,5 +1,6 @@
 """The parts of a site file that say how its records become events, tokens and splits."""
 
+import re
 from datetime import date
 from itertools import chain
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Discriminator,
     Field,
@@ -24,7 +26,7 @@ YEAR = Duration(months=12)
 # OMOP type concepts: claim, EHR billing record, facility, inpatient, outpatient and professional
 # claims, and the claim header and detail types that these replaced in 2020.
 BILLING_TYPES = (
-    32810, 32812, 32821, 32844, 32845, 32846, 32853, 32854, 32855, 32859, 32860, 32861, 32871,
+    32019, 32810, 32812, 32821, 32844, 32845, 32846, 32853, 32854, 32855, 32859, 32860, 32861, 32871,
     32872, 32873, *chain(range(38000183, 38000245), range(38000248, 38000275)),
 )  # fmt: skip
 
@@ -97,25 +99,43 @@ class TokenRules(Settings):
     alcohol_cuts: CutPoints = (2, 7)
 
 
+def _entry_or_tokens(after: Any) -> Any:
+    token = "[A-Z][0-9A][0-9A-Z]|(bmi|smoking|alcohol)_(low|mid|high)"
+    listed = (
+        isinstance(after, list | tuple)
+        and after
+        and all(re.fullmatch(token, str(t)) for t in after)
+    )
+    if not (listed or after == "entry"):
+        raise ValueError('write "entry", or a list of tokens such as ["C50", "C61"]')
+    return after
+
+
 class AgeCutoff(Settings):
     age: int = Field(ge=0, le=120)
 
 
 class EventCutoff(Settings):
-    after: Literal["entry"] | Annotated[tuple[str, ...], Field(min_length=1)]
+    after: Annotated[Literal["entry"] | tuple[str, ...], BeforeValidator(_entry_or_tokens)]
     by: DurationSetting = Duration()
 
 
-def _kind_of_cutoff(value: Any) -> str:
+def _kind_of_cutoff(value: Any) -> str | None:
+    if isinstance(value, date) or (isinstance(value, str) and value[:4].isdigit()):
+        return "[date]"
     keys = value if isinstance(value, dict) else getattr(value, "__dict__", None)
-    return "[date]" if keys is None else "[age]" if "age" in keys else "[event]"
+    return None if keys is None else "[age]" if "age" in keys else "[event]"
 
 
 Cutoff = Annotated[
     Annotated[Day, Tag("[date]")]
     | Annotated[AgeCutoff, Tag("[age]")]
     | Annotated[EventCutoff, Tag("[event]")],
-    Discriminator(_kind_of_cutoff),
+    Discriminator(
+        _kind_of_cutoff,
+        custom_error_type="cutoff",
+        custom_error_message='write 2020-06-30, { age = 60 } or { after = "entry", by = "1y" }',
+    ),
 ]
 
 

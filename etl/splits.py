@@ -22,7 +22,9 @@ def resolve_cutoff(cohort: Cohort, data_end: date) -> Moment:
     return cohort.cutoff or cohort.gap.before(cohort.window.before(data_end))
 
 
-def build_splits(engine: Engine, cohort: Cohort, data_end: date, folder: Path) -> Summary:
+def build_splits(
+    engine: Engine, cohort: Cohort, data_end: date, credible_end: date | None, folder: Path
+) -> Summary:
     cutoff = resolve_cutoff(cohort, data_end)
     training_end = cutoff if isinstance(cutoff, date) else data_end
     engine.table("spells", _spells(cohort, data_end))
@@ -39,8 +41,8 @@ def build_splits(engine: Engine, cohort: Cohort, data_end: date, folder: Path) -
                 {days_between("birth_date", f"least(last_day, {literal(training_end)})")} AS to_age
             FROM spells WHERE split <> 'longitudinal'
                 AND washed_out < least(last_day, {literal(training_end)})""",
-        "landmarks": """SELECT subject_id, cutoff, window_start, window_end, followed_to, unscored
-            FROM everyone WHERE eligible""",
+        "landmarks": """SELECT subject_id, IF(eligible, cutoff, NULL) AS cutoff, window_start, window_end,
+            followed_to, unscored FROM everyone""",
         "outcomes": f"""
             SELECT subject_id, day, age_days, token FROM tokens JOIN everyone USING (subject_id)
             WHERE unscored IS NULL AND {IS_OUTCOME}
@@ -54,6 +56,9 @@ def build_splits(engine: Engine, cohort: Cohort, data_end: date, folder: Path) -
     summary.facts["cutoff"] = cutoff if isinstance(cutoff, date) else cutoff.model_dump(mode="json")
     _count(engine, summary, training_end, cohort.min_cases)
     measure_splits(engine, cohort, cutoff, data_end, summary)
+    last_window = engine.value("SELECT max(window_end) FROM landmarks WHERE unscored IS NULL")
+    empty_days = max(0, (last_window - credible_end).days) if last_window and credible_end else 0
+    summary.measure("window_has_records", empty_days, where=f"diagnoses stop by {credible_end}")
     return summary
 
 
@@ -133,7 +138,7 @@ def _moments(cutoff: Moment) -> str:
 def _landmarks(cohort: Cohort, cutoff: Moment, data_end: date) -> str:
     """Everyone's moment of scoring. `eligible` rests only on what was known by then."""
     known_by_then = {
-        "never reaches the cut-off": "cutoff IS NULL",
+        "never has the event that sets the cut-off": "cutoff IS NULL",
         "dead by the cut-off": "death_date <= cutoff",
         "not followed at the cut-off": "followed_to IS NULL",
     }
@@ -188,9 +193,12 @@ def _count(engine: Engine, summary: Summary, training_end: date, min_cases: int)
             GROUP BY token ORDER BY token"""
     )
     _measure_cases(summary, min_cases)
-    summary.facts["deaths_outside_follow_up"] = engine.count(
-        """subjects LEFT JOIN (SELECT subject_id, max(last_day) AS last_day FROM follow_up GROUP BY 1)
-            USING (subject_id) WHERE death_date > last_day"""
+    summary.facts |= engine.row(
+        """SELECT count(*) FILTER (WHERE death_date > last_day) AS deaths_outside_follow_up,
+                count(*) FILTER (WHERE last_day IS NULL) AS never_followed
+            FROM subjects
+            LEFT JOIN (SELECT subject_id, max(last_day) AS last_day FROM follow_up GROUP BY 1)
+                USING (subject_id)"""
     )
 
 

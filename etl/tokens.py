@@ -7,7 +7,7 @@ from pathlib import Path
 from etl import icd
 from etl.engines import Engine
 from etl.extract import Reader
-from etl.follow_up import end_of_month, follow_up_rule, infer_data_end, spells
+from etl.follow_up import end_of_month, follow_up_rule, infer_data_end, latest_credible_end, spells
 from etl.lifestyle import lifestyle_tokens
 from etl.mapping import FAILURES, UNMAPPED, mapped_diagnoses
 from etl.settings import Codes, Cohort, Lifestyle, TokenRules
@@ -153,6 +153,7 @@ def _count(engine: Engine, summary: Summary) -> None:
     ]
     summary.facts["other_sex"] = sum(row["other_sex"] for row in monthly if not row["dropped"])
     summary.facts["data_end"] = infer_data_end(by_month)
+    summary.facts["latest_credible_end"] = latest_credible_end(by_month)
     summary.facts["last_diagnosis_month"] = end_of_month(max(by_month)) if by_month else None
     any_unmapped = any(route in FAILURES for route, _ in by_fate)
     summary.counts["unmapped"] = _commonest_unmapped(engine) if any_unmapped else []
@@ -178,7 +179,7 @@ def _why_unmapped(engine: Engine, rows: list[Row]) -> str:
         return f"mostly: {commonest['route']}"
     if commonest["vocabulary"]:
         return f"mostly {commonest['vocabulary']} codes"
-    return "mostly source values that the concept table does not identify"
+    return "mostly rows whose concept is not in the vocabulary, or source value is empty or unidentified"
 
 
 def _commonest_unmapped(engine: Engine) -> list[Row]:

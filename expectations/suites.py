@@ -16,6 +16,8 @@ class Tolerances(BaseModel):
     max_unmapped: Share = 0.10
     max_implausible: Share = 0.01
     max_unknown_people: Share = 0.001
+    max_without_birth: Share = 0.5
+    max_unknown_sex: Share = 0.5
     max_unreadable: Share = 0.0
 
     def changed(self) -> dict[str, float]:
@@ -53,6 +55,11 @@ SUITES: dict[str, tuple[Rule, ...]] = {
         Rule("duplicate_people", "Each person is listed once", "rows repeat a person's id",
              "A shard may have been delivered twice, or a spreadsheet may have rounded long ids."
              " Keep one row for each person.", bad_input=True),
+        Rule("births", "People have a year of birth", "people have no year of birth",
+             "They are dropped, with their records.", tolerance="max_without_birth"),
+        Rule("sexes", "People have a sex", "people are of unknown sex",
+             "It may be coded in a way that this source does not expect.",
+             tolerance="max_unknown_sex"),
         Rule("shared_subject_ids", "Subject ids are distinct", "people share a subject id",
              "Two text ids have the same hash. Give one of these people another id."),
         Rule("unknown_people", "Records belong to listed people",
@@ -61,8 +68,8 @@ SUITES: dict[str, tuple[Rule, ...]] = {
              " (with leading zeros, say).", tolerance="max_unknown_people"),
         Rule("implausible_dates", "Dates lie within life",
              "rows are before birth, over 60 days after death, or impossibly dated",
-             "Look for filler dates such as 1900-01-01, and for dates shifted in only some tables."
-             " Such rows are dropped.", tolerance="max_implausible"),
+             "Look for filler dates such as 1900-01-01, dates shifted in only some tables, and"
+             " periods that end before they start. Such rows are dropped.", tolerance="max_implausible"),
         Rule("meds_conformance", "Events are valid MEDS", "found", OUR_FAULT),
         ROWS_ADD_UP,
     ),
@@ -96,10 +103,16 @@ SUITES: dict[str, tuple[Rule, ...]] = {
         ROWS_ADD_UP,
     ),
     "vocabulary": (
-        Rule("enough_cases", "There are enough cases to train", "found",
+        Rule("enough_cases", "There are enough cases to train", "of what training needs",
              "Cases are first diagnoses within follow-up, after the washout and up to the cut-off."
              " Use more people or, under [cohort], a later cutoff or a lower min_cases. This site"
              " can still validate a bundle that was trained elsewhere.", at_least=1),
+    ),
+    "outcomes": (
+        Rule("window_has_records", "Diagnoses go on through the window",
+             "days of the outcome window have next to no diagnoses",
+             "Risks would look too high. data_end under [cohort] is later than the records go;"
+             " set it to that day, or leave it out."),
     ),
     "bundle": (
         Rule("finite_weights", "Weights are finite", "weights are not finite", OUR_FAULT),

@@ -45,11 +45,12 @@ class Reach:
             horizon=min(LONGEST_HORIZON, int(np.sort(longest)[-rank])),
         )
 
-    def check_horizon(self, days: int) -> None:
+    def check_horizon(self, days: int, advice: str) -> None:
         if not 0 < days <= self.horizon:
             raise ModelError(
                 f"This asks for {days:,} days ahead, but the bundle was trained on horizons of"
-                f" 1 to {self.horizon:,} days ({self.horizon / YEAR:.1f} years)."
+                f" 1 to {self.horizon:,} days ({self.horizon / YEAR:.1f} years): the longest that"
+                f" its people were at risk between washout and cut-off. {advice}"
             )
 
 
@@ -95,7 +96,8 @@ class Bundle:
         network = Network(vocabulary, Shape(**description["shape"]))
         network.load_state_dict(load_file(folder / WEIGHTS))
         reach = Reach(**description["reach"])
-        return cls(network.to(best_device()).eval(), vocabulary, reach, description["origin"])
+        origin = description["origin"] | {"weights_sha256": description["checksum"]}
+        return cls(network.to(best_device()).eval(), vocabulary, reach, origin)
 
 
 def describe(folder: Path) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from model.lives import YEAR, Lives, Ragged, first_ages
 from model.statistics import censoring_weights, placements
 
 STRATUM_YEARS = 5
+MOST_BANDS, PEOPLE_PER_BAND = 5, 100
 Z95 = 1.959964
 
 # For some people: the model's and the baseline's risks, each [person, outcome].
@@ -59,7 +60,12 @@ class Stratum:
         ages = np.minimum(before, first_ages(cohort.later.take(people), before.shape[1]))
         return np.ascontiguousarray(ages.T) - (cohort.age + cohort.start)[people].astype(np.int32)
 
-    def comparisons(self) -> Iterator[Comparison]:
+    def comparisons(self, illness: np.ndarray | None = None) -> Iterator[Comparison]:
+        """The well drop out more than the ill, so weights are found within bands of `illness`."""
+        band = np.zeros(len(self.people), int)
+        if illness is not None:
+            bands = min(MOST_BANDS, len(band) // PEOPLE_PER_BAND)
+            band = np.searchsorted(np.quantile(illness, np.arange(1, bands) / bands), illness)
         cohort, onsets = self.cohort, self.onsets
         length = (cohort.end - cohort.start)[self.people]
         seen = np.minimum((cohort.followed - cohort.start)[self.people], length)
@@ -71,7 +77,7 @@ class Stratum:
             at_risk, case = onsets[outcome] > 0, is_case[outcome]
             days, censored = np.where(case, onsets[outcome], last_day), lost & ~case
             weights = np.zeros(len(days))
-            weights[at_risk] = censoring_weights(days[at_risk], censored[at_risk])
+            weights[at_risk] = censoring_weights(days[at_risk], censored[at_risk], band[at_risk])
             controls = np.flatnonzero(at_risk & ~case & ~censored)
             yield Comparison(int(outcome), np.flatnonzero(case), controls, weights)
 
@@ -139,11 +145,11 @@ def evaluate(cohort: Cohort, score: Scorer, wanted: np.ndarray, min_cases: int) 
     for stratum in cohort.strata():
         risks, baseline = (np.ascontiguousarray(matrix.T) for matrix in score(stratum.people))
         free = stratum.onsets > 0
-        risks = risks * free
+        illness, risks = risks.sum(0), risks * free
         at_risk += free.sum(1)
         predicted += risks.sum(1, dtype=float)
         predicted_each[stratum.people] = is_disease.astype(risks.dtype) @ risks
-        for c in stratum.comparisons():
+        for c in stratum.comparisons(illness):
             weights = c.weights[c.cases]
             cases[c.outcome] += len(weights)
             observed[c.outcome] += weights.sum()
@@ -193,6 +199,11 @@ class _Aucs:
         each, in_mean = {}, []
         for outcome, parts in sorted(self.cases.items()):
             people, shares, placed = (np.concatenate(p, -1) for p in zip(*parts, strict=True))
+            scale = shares.sum()  # near 1: the first pass knew no risks, so had no bands
+            shares, self.control_variance[outcome] = (
+                shares / scale,
+                self.control_variance[outcome] / scale**2,
+            )
             values, m = placed @ shares, len(people)
             influence = (placed - values[:, None]) * shares
             variances = (influence**2).sum(1) * m / max(m - 1, 1) + self.control_variance[outcome]

@@ -3,20 +3,22 @@
 import numpy as np
 
 
-def censoring_weights(days: np.ndarray, censored: np.ndarray) -> np.ndarray:
+def censoring_weights(days: np.ndarray, censored: np.ndarray, band: np.ndarray) -> np.ndarray:
     """One over the chance of still being seen on one's last day; 0 for the censored.
 
-    The chance is a Kaplan-Meier estimate. An event on the day of a censoring comes first, so the
-    weights of the cases add up to the Aalen-Johansen incidence times the number of people.
+    The chance is a Kaplan-Meier estimate within each band. An event on the day of a censoring
+    comes first, so a band's cases weigh as much as its Aalen-Johansen incidence times its people.
     """
     if not censored.any():
         return np.ones(len(days))
-    ending = np.bincount(days)
-    lost = np.bincount(days[censored], minlength=len(ending))
-    could_be_lost = len(days) - ending.cumsum() + lost
-    still_seen = np.cumprod(1 - lost / np.maximum(could_be_lost, 1))
-    seen_until_then = np.append(1.0, still_seen)[days]
-    return np.divide(1, seen_until_then, out=np.zeros(len(days)), where=~censored)
+    shape = band.max() + 1, days.max() + 1
+    cell = band * shape[1] + days
+    ending, lost = (
+        np.bincount(c, minlength=shape[0] * shape[1]).reshape(shape) for c in (cell, cell[censored])
+    )
+    could_be_lost = ending.sum(1, keepdims=True) - ending.cumsum(1) + lost
+    still_seen = np.cumprod(1 - lost / np.maximum(could_be_lost, 1), 1)
+    return np.divide(1, still_seen[band, days - 1], out=np.zeros(len(days)), where=~censored)
 
 
 def placements(

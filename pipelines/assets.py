@@ -77,6 +77,16 @@ def vocabulary(context: Context, castalia: Castalia) -> dg.MaterializeResult:
     return dg.MaterializeResult(metadata={"tokens": len(training.make_vocabulary(build).tokens)})
 
 
+@dg.asset(partitions_def=SITES, deps=[splits])
+def outcomes(context: Context, castalia: Castalia) -> dg.MaterializeResult:
+    """What happened in the window: the table that a model is scored against."""
+    build = castalia.build(context.partition_key)
+    build.demand("splits")
+    return dg.MaterializeResult(
+        metadata={"folder": dg.MetadataValue.path(build["splits"].data / "outcomes")}
+    )
+
+
 @dg.asset(partitions_def=SITES, deps=[vocabulary])
 def bundle(context: Context, config: Training, castalia: Castalia) -> dg.MaterializeResult:
     """A trained model, frozen."""
@@ -88,7 +98,7 @@ def bundle(context: Context, config: Training, castalia: Castalia) -> dg.Materia
     return dg.MaterializeResult(metadata=metadata)
 
 
-@dg.asset(partitions_def=SITES, deps=[splits, bundle])
+@dg.asset(partitions_def=SITES, deps=[outcomes, bundle])
 def validation_report(context: Context, config: Output, castalia: Castalia) -> dg.MaterializeResult:
     """How a frozen bundle does on this site."""
     build = castalia.build(context.partition_key)
@@ -114,4 +124,14 @@ def predictions(context: Context, config: Prediction, castalia: Castalia) -> dg.
     return dg.MaterializeResult(metadata={"file": dg.MetadataValue.path(out), "people": counts})
 
 
-ASSETS = [events, tokens, splits, data_report, vocabulary, bundle, validation_report, predictions]
+ASSETS = [
+    events,
+    tokens,
+    splits,
+    data_report,
+    vocabulary,
+    outcomes,
+    bundle,
+    validation_report,
+    predictions,
+]

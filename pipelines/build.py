@@ -21,8 +21,8 @@ from pipelines.stage import Stage, key
 from pipelines.workspace import Workspace, write_text
 
 STAGES = ("events", "tokens", "splits")
-# Each gate in order, and the stage whose measures it judges.
-GATES = {"events": "events", "tokens": "tokens", "splits": "splits", "vocabulary": "splits"}
+# Each gate, and the stage whose measures it judges. The last two guard only training, and scoring.
+GATES = {**{stage: stage for stage in STAGES}, "vocabulary": "splits", "outcomes": "splits"}
 OPENERS = {"events": open_events, "tokens": open_tokens, "splits": open_splits}
 
 
@@ -85,7 +85,7 @@ class Build:
 
     def verdicts(self, last: str) -> Iterator[Verdict]:
         """Of each gate up to `last`, or up to the first that fails."""
-        for gate in GATES:
+        for gate in (*STAGES, last):
             yield (verdict := self.verdict(gate))
             if gate == last or not verdict.passed:
                 return
@@ -112,7 +112,14 @@ class Build:
     def _run(self, name: str, engine: Engine, folder: Path) -> Summary:
         site = self.site
         if name == "splits":
-            return build_splits(engine, site.cohort, self.data_end, folder)
+            credible = self["tokens"].summary.facts["latest_credible_end"]
+            return build_splits(
+                engine,
+                site.cohort,
+                self.data_end,
+                credible and date.fromisoformat(credible),
+                folder,
+            )
         if name == "tokens":
             reader = Reader(engine, site)
             return build_tokens(

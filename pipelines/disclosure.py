@@ -1,6 +1,7 @@
 """Counts as they may leave a site."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 SMALLEST_COUNT = 5
 ROUNDING = 10
@@ -19,7 +20,18 @@ def rounded(count: float) -> int | None:
     return None if is_small(count) else ROUNDING * int(count / ROUNDING + 0.5)
 
 
-def publishable(parts: Mapping[str, int]) -> dict[str, int | None]:
-    """Parts of a whole. If any is hidden the others are rounded, so that no total reveals it."""
-    publish = rounded if any(map(is_small, parts.values())) else shown
-    return {name: publish(count) for name, count in parts.items()}
+def publishable(parts: Mapping[str, Any]) -> dict[str, Any]:
+    """Related counts, however nested. If any is hidden all are rounded, so that no sum reveals it."""
+    return _each(parts, rounded if any(map(is_small, _counts(parts))) else shown)
+
+
+def _counts(parts: Mapping[str, Any]) -> Iterator[int]:
+    for part in parts.values():
+        yield from _counts(part) if isinstance(part, Mapping) else [part]
+
+
+def _each(parts: Mapping[str, Any], publish: Callable[[int], int | None]) -> dict[str, Any]:
+    return {
+        name: _each(part, publish) if isinstance(part, Mapping) else publish(part)
+        for name, part in parts.items()
+    }

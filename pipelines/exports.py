@@ -31,7 +31,7 @@ def check_export(build: Build, what: str, out: Path) -> None:
 
 
 def export(build: Build, what: str, out: Path) -> None:
-    build.demand(NEEDS[what])
+    build.demand("outcomes" if what == "labels" else NEEDS[what])
     with new_folder(out, f"{what} export") if what in FOLDERS else new_file(out) as draft:
         if what == "meds":
             shutil.copytree(build["events"].data / "meds", draft, dirs_exist_ok=True)

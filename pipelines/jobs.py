@@ -6,7 +6,7 @@ STAGES = ["events", "tokens", "splits"]
 SELECTIONS = {
     "build": [*STAGES, "data_report"],
     "train": [*STAGES, "vocabulary", "bundle"],
-    "validate": [*STAGES, "validation_report"],
+    "validate": [*STAGES, "outcomes", "validation_report"],
     "predict": ["events", "tokens", "predictions"],
 }
 

@@ -26,7 +26,7 @@ def predict(build: Build, bundle: Bundle, at: date, horizon: Duration, out: Path
 
     check_file(out, build.extract_files())
     days = (horizon.after(at) - at).days
-    bundle.reach.check_horizon(days)
+    bundle.reach.check_horizon(days, "Choose a shorter horizon.")
     with build.reading("tokens") as engine:
         _check_within_data(build, at)
         scored = under_observation(engine, at, (bundle.reach.youngest, bundle.reach.oldest))

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+SECONDS_BETWEEN_LINES = 20
 Update = Callable[[float, str], None]
 
 
@@ -24,5 +25,14 @@ def step(title: str) -> Iterator[Update]:
     hidden = not (console.is_terminal or console.is_jupyter)
     with Progress(*columns, console=console, transient=True, disable=hidden) as bar:
         task = bar.add_task(title, total=None, note="")
-        yield lambda share, note: bar.update(task, total=1, completed=share, note=note)
+        said = started
+
+        def update(share: float, note: str) -> None:
+            nonlocal said
+            bar.update(task, total=1, completed=share, note=note)
+            if hidden and time.monotonic() > said + SECONDS_BETWEEN_LINES:
+                said = time.monotonic()
+                console.print(f"{title}: {note or f'{share:.0%}'}")
+
+        yield update
     console.print(f"{title} ({time.monotonic() - started:.1f} s)", style="dim")

@@ -44,6 +44,8 @@ class Runner:
                     partition_key=self.build.site.name,
                     asset_selection=[dg.AssetKey(name) for name in assets] if until else None,
                 )
+            except dg.DagsterExecutionInterruptedError:
+                raise KeyboardInterrupt from None
             except DagsterAssetCheckFailedError:
                 self._raise_for_gate([name for name in assets if name in GATES][-1])
                 raise

@@ -10,7 +10,8 @@ from typing import Any
 
 from etl import icd
 from etl.scoring import training_rows
-from etl.summary import Summary
+from etl.sketch import sketch
+from etl.summary import Summary, total
 from expectations.verdict import Verdict
 from model.bundle import Bundle, Reach
 from model.lives import Lives
@@ -55,7 +56,8 @@ def train(build: Build, out: Path, preset: str, minutes: float | None, seed: int
         )
     checkpoints = build.workspace.folder("sites", build.site.name, "checkpoints")
     resume_file = checkpoints / f"{key(build.keys, preset, seed, version('castalia'))}.safetensors"
-    with progress.step(f"{build.site.name}: training") as update:
+    resumed = ", resumed" if resume_file.exists() else ""
+    with progress.step(f"{build.site.name}: training{resumed}") as update:
         from model.presets import recipe_for
         from model.training import STALLS_BEFORE_STOPPING, Progress, Trainer
 
@@ -92,14 +94,16 @@ def judge_bundle(bundle: Bundle, build: Build) -> Verdict:
 
 
 def _origin(build: Build) -> dict[str, Any]:
-    site, facts = build.site, build["splits"].summary.facts
+    site, facts, events = build.site, build["splits"].summary.facts, build["events"].summary
     return {
         "site": site.name,
         "population": site.population_name,
         "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
         "castalia_version": version("castalia"),
         "extract_fingerprint": build.fingerprint,
-        "population_sketch": build["events"].summary.facts["sketch"],
+        "population_sketch": sketch(
+            events.facts["place_sums"], total(events.counts["people"], "people")
+        ),
         "data_versions": build.keys,
         "token_rules": site.tokens.model_dump(mode="json"),
         "cohort": cohort_settings(build),
@@ -110,8 +114,10 @@ def _origin(build: Build) -> dict[str, Any]:
 
 def cohort_settings(build: Build) -> dict[str, Any]:
     """The [cohort] table, with what was left to the data filled in."""
-    facts = build["splits"].summary.facts
-    return build.site.cohort.model_dump(mode="json") | {
+    facts, cohort = build["splits"].summary.facts, build.site.cohort
+    deaths = total(build["events"].summary.counts["rows"], kind="death", dropped=None)
+    return cohort.model_dump(mode="json") | {
+        "deaths_complete": cohort.deaths_complete and deaths > 0,
         "data_end": facts["data_end"],
         "cutoff": facts["cutoff"],
         "follow_up": build["tokens"].summary.facts["follow_up"],

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from etl.people import share_people
 from etl.scoring import after_cutoff, for_validation, token_counts
+from etl.sketch import share_people
 from etl.summary import Row
 from model.bundle import Bundle
 from model.evaluation import Cohort, Evaluation, evaluate
@@ -30,7 +30,7 @@ def validate(build: Build, bundle: Bundle) -> Validation:
     from model.risk import PEOPLE_PER_BATCH, baseline_risks, model_risks
 
     vocabulary, reach = bundle.vocabulary, bundle.reach
-    with build.reading("splits") as engine:
+    with build.reading("outcomes") as engine:
         at_home = _is_home(build, bundle)
         home_salt = bundle.origin["cohort"]["salt"] if at_home else None
         scored = for_validation(engine, (reach.youngest, reach.oldest), home_salt)
@@ -38,7 +38,7 @@ def validate(build: Build, bundle: Bundle) -> Validation:
     age, start, end, followed = (
         scored.people[column].to_numpy() for column in ("age", "start", "end", "followed")
     )
-    reach.check_horizon(int(end.max(initial=1)))
+    reach.check_horizon(int(end.max(initial=1)), "Shorten gap or window under [cohort].")
     history = Lives.from_tables(vocabulary, scored.history)
     person = np.searchsorted(history.subject_ids, later["subject_id"].to_numpy())
     cohort = Cohort(
@@ -74,9 +74,9 @@ def validate(build: Build, bundle: Bundle) -> Validation:
 
 def _is_home(build: Build, bundle: Bundle) -> bool:
     """By name, or because many of the same people are here under another name."""
-    origin, sketch = bundle.origin, build["events"].summary.facts["sketch"]
+    origin, sums = bundle.origin, build["events"].summary.facts["place_sums"]
     return (
         build.site.population_name.casefold() == origin["population"].casefold()
         or build.fingerprint == origin["extract_fingerprint"]
-        or share_people(sketch, origin["population_sketch"])
+        or share_people(sums, origin["population_sketch"])
     )

@@ -85,7 +85,7 @@ def tokens(p):
         if alive(day) and CODES[code] and CODES[code] not in [token for _, token in found]:
             found.append((day, CODES[code]))
     level = None
-    for day in sorted({day for day, _ in p.bmis if alive(day)}):
+    for day in sorted({day for day, _ in p.bmis if alive(day) and day >= plus(p.born, "18y")}):
         bmi = max(value for when, value in p.bmis if when == day)
         if level != (level := "low" if bmi <= 22 else "mid" if bmi <= 28 else "high"):
             found.append((day, f"bmi_{level}"))

@@ -59,9 +59,9 @@ def test_weighted_cases_are_the_aalen_johansen_incidence(seed):
         today, at_risk = fate[days == day], (days >= day).sum()
         incidence += waiting * (today == "case").sum() / at_risk
         waiting *= 1 - (today != "lost").sum() / at_risk
-    assert censoring_weights(days, fate == "lost")[fate == "case"].sum() / 300 == pytest.approx(
-        incidence
-    )
+    assert censoring_weights(days, fate == "lost", np.zeros(300, int))[
+        fate == "case"
+    ].sum() / 300 == pytest.approx(incidence)
 
 
 def test_intervals_are_delongs():
@@ -99,10 +99,13 @@ def test_age_and_sex_alone_earn_nothing():
     assert score(onset, risk, age=age, sex=sex).discrimination[I21].auc.value == pytest.approx(0.5)
 
 
-def test_true_risks_are_calibrated_under_drop_out_and_competing_death():
+def test_true_risks_are_calibrated_when_death_competes_and_the_well_drop_out():
     rng, n = np.random.default_rng(0), 30_000
     rate = rng.choice([0.1, 0.6], n)
-    onset, death, lost = (101 + rng.exponential(365 / r, n).astype(int) for r in (rate, 0.3, 0.5))
+    onset, death, lost = (
+        101 + rng.exponential(365 / r, n).astype(int)
+        for r in (rate, 0.3, np.where(rate < 0.5, 1.5, 0.1))
+    )
     risk = rate / (rate + 0.3) * -np.expm1(-(rate + 0.3))
     ratio = score(onset, risk, death, lost).total_calibration.ratio
     assert ratio.low < 1 < ratio.high < 1.06

@@ -57,3 +57,14 @@ def test_the_data_end_with_the_last_full_month(counts, end):
 def test_the_default_cutoff_leaves_room_for_gap_and_window(site):
     site.set(cohort={"data_end": date(2022, 6, 30), "gap": "6m"}).omop()
     assert site.build()["splits"].summary.facts["cutoff"] == "2020-12-30"
+
+
+@pytest.mark.parametrize(("end", "rule"), [("2010-01-05", "contacts"), ("2015-01-01", "periods")])
+def test_later_labs_and_open_prescriptions_do_not_decide_the_rule(site, end, rule):
+    site.omop(
+        period=f"person | date | end \n 1 | 2001-01-01 | {end}",
+        visit="person | visit | date | end \n 1 | 1 | 2010-01-01 | 2010-01-05",
+        measurement="person | date \n 1 | 2010-01-09",
+        drug="person | date | end \n 1 | 2010-01-01 | 2099-12-31",
+    )
+    assert site.build("tokens")["tokens"].summary.facts["follow_up"] == rule

@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import castalia
-from etl import meds_dataset, people
+from etl import meds_dataset
 from etl.engines.duck import DuckDB
+from etl.sketch import share_people, sketch
 from etl.summary import Summary
 from expectations.judge import judge
 from expectations.suites import SUITES, Tolerances
@@ -42,10 +43,12 @@ def diagnoses(*extra, sound=20):
 
 
 BAD_EXTRACTS = {
-    "people": {"person": [{"person": 1, "sex": "F", "born": ""}]},
+    "people": {"person": [], "condition": []},
+    "births": {"person": "person | sex | born \n 1 | F | 1950 \n 2 | F | \n 3 | F |"},
     "records": {"condition": []},
     "unreadable": diagnoses({"date": "soon"}),
     "duplicate_people": {"person": [{"person": 1, "sex": "F", "born": 1950}] * 2},
+    "sexes": {"person": "person | sex | born \n 1 | ? | 1950"},
     "unknown_people": diagnoses({"person": 9}),
     "implausible_dates": diagnoses({"date": "1900-01-01"}),
     "unmapped": diagnoses(*[{"code": "SNOMED/1"}] * 3),
@@ -68,6 +71,7 @@ ELSEWHERE = {
     "shared_subject_ids",
     "meds_conformance",
     "window_within_data",
+    "window_has_records",
     "finite_weights",
     "small_counts",
 }
@@ -83,7 +87,15 @@ def test_every_rule_has_a_test_here():
 
 @pytest.mark.parametrize("check", BAD_EXTRACTS)
 def test_a_bad_extract_trips(site, check):
-    assert failed(site.set(gates={}).omop(**BAD_EXTRACTS[check])) == {check}
+    also = {"records"} if check == "people" else set()
+    assert failed(site.set(gates={}).omop(**BAD_EXTRACTS[check])) == {check} | also
+
+
+def test_impossible_births_trip(site):
+    site.set(gates={}).omop(
+        person="person | sex | born \n 1 | F | 1950-01-02 \n 2 | F | 1950-13-01"
+    )
+    assert failed(site) == {"implausible_dates"}
 
 
 @pytest.mark.parametrize("check", SPOILED_TABLES)
@@ -107,6 +119,15 @@ def test_two_ids_with_one_subject_id_trip(site):
 def test_a_window_past_the_data_trips(site):
     site.set(cohort={"data_end": date(2022, 6, 29), "cutoff": date(2020, 6, 30)}).omop()
     assert failed(site) == {"window_within_data"}
+
+
+def test_a_data_end_after_the_diagnoses_stop_blocks_only_scoring(site):
+    daily = [{"date": date(2001, 1, 1) + n // 2 * oracle.DAY} for n in range(4 * 365)]
+    site.omop(**diagnoses(*daily), period="person | date | end \n 1 | 1999-01-01 |")
+    site.set(cohort={"data_end": date(2002, 12, 31)}).build().demand("outcomes")
+    build = site.set(cohort={"data_end": date(2003, 3, 31)}).build()
+    with pytest.raises(GateFailed, match=r"90 days .*diagnoses stop by 2002-12-31"):
+        build.demand("outcomes")
 
 
 def replaced(name, values):
@@ -226,11 +247,12 @@ def test_dagster_refuses_to_train_with_its_checks_deselected(refused, assets):
 
 
 def test_sketches_tell_shared_people_from_strangers(site):
-    def sketch(ids, born):
-        everyone = [{"person": n, "sex": "F", "born": born + n % 40} for n in ids]
-        return site.omop(person=everyone).build("events")["events"].summary.facts["sketch"]
+    def sums(people, born):
+        everyone = [{"person": n, "sex": "F", "born": born + n % 40} for n in range(people)]
+        return site.omop(person=everyone).build("events")["events"].summary.facts["place_sums"]
 
-    home = sketch(range(3000), 1930)
-    assert people.share_people(home, sketch(range(6000), 1930))
-    assert people.share_people(home, sketch(range(1000), 1930))
-    assert not people.share_people(home, sketch(range(3000), 1931))
+    home = sketch(sums(6000, 1930), 6000)
+    assert share_people(sums(12_000, 1930), home)
+    assert share_people(sums(3000, 1930), home)
+    assert not share_people(sums(6000, 1931), home)
+    assert (len(home), sketch(sums(500, 1930), 500)) == (256, "")  # 20 people or more to a place

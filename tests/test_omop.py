@@ -142,7 +142,7 @@ def test_the_date_wins_and_offsets_do_not_move_the_clock(site):
         "2018-08-03 22:20:52", "2018-08-04 23:30:00", "2018-08-05 00:00:00",
         "2018-08-06 08:00:00", "2018-08-07 00:00:00", "2018-08-08 00:00:00",
     ]  # fmt: skip
-    assert site.counts("events", "rows", "changed")["time of day unreadable, date kept"] == 1
+    assert site.counts("events", "rows", "changed")["condition_start_datetime unreadable"] == 1
 
 
 def test_whole_numbers_may_end_in_point_zero(site):
@@ -317,3 +317,36 @@ def test_an_athena_download_as_a_separate_vocabulary(site):
         '11\t"Open quote\tSNOMED\t1\t19700101\n12\tInfarct\tICD10\tI21\t19700101\n'
     )
     assert site.tokens() == ["1 2001-01-01 I21"]
+
+
+def test_a_visits_end_neither_outlasts_death_nor_counts_when_it_is_a_filler(site):
+    site.omop(
+        visit="""
+            person | visit | date       | end
+            1      | 1     | 2010-03-01 | 2010-03-06
+            2      | 2     | 2010-03-01 | 2099-12-31
+        """,
+        condition="""
+            person | visit | date       | type  | code
+            1      | 1     | 2010-03-01 | 32821 | ICD10/I21
+            2      | 2     | 2010-03-01 | 32821 | ICD10/I21
+        """,
+        death="person | date \n 1 | 2010-03-05",
+    )
+    assert site.tokens() == ["1 2010-03-05 I21", "1 2010-03-05 death", "2 2010-03-01 I21"]
+
+
+def test_a_value_that_is_no_number_is_kept_as_text_and_counted(site):
+    site.omop(
+        measurement=[
+            {"person": 2, "date": f"200{n}-01-01", "value": v}
+            for n, v in enumerate(["<5", "1,234", "28,4", "NA"])
+        ]
+    )
+    assert clinical(site, "numeric_value", "text_value")[1:] == [
+        (None, "<5"),
+        (None, "1,234"),
+        (pytest.approx(28.4), None),
+        (None, None),
+    ]
+    assert site.counts("events", "rows", "changed")["value_as_number unreadable"] == 2

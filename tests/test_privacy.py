@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+import castalia
 from tests.conftest import command
 
 ID, VALUE = "918273645", "Zebulon Quixote"
@@ -70,3 +71,15 @@ def test_markers_in_a_broken_extract_go_nowhere(site, fault):
         *(file.read_bytes() for file in files),
     ]:
         assert not re.search(f"{ID}|Zebulon".encode(), content, re.I)
+
+
+def test_no_sum_in_the_data_report_gives_away_a_hidden_count(site):
+    people = [{"person": n, "sex": "F", "born": 1950 if n > 2 else ""} for n in range(1, 64)]
+    report = castalia.build(
+        site.omop(person=people, condition=[SOUND[0] | {"person": 3}]).file,
+        workspace=site.workspace,
+    ).report
+    about_people = report.read_text().split("<h2>")[1]
+    cells = re.findall(r'<td class="number">(.*?)</td>', about_people)
+    assert "&lt;5" in cells
+    assert all(cell == "&lt;5" or cell.endswith("0") for cell in cells)

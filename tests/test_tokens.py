@@ -124,6 +124,8 @@ def test_mixed_codes_go_by_shape_then_by_their_visit(site):
             4      | 4     | 2001-01-01 | 4280
             5      |       | 2001-01-01 | E83.39
             5      |       | 2001-01-01 | E119
+            5      | NA    | 2001-01-01 | E8700
+            5      | NA    | 2001-01-01 | E119
             6      | 6     | 2001-01-01 | E8339
             6      | 6     | 2001-01-09 | I10
         """,
@@ -138,7 +140,7 @@ def test_mixed_codes_go_by_shape_then_by_their_visit(site):
         5 2001-01-01 E83
         6 2001-01-09 I10
     """)
-    assert site.counts("tokens", "diagnoses", "route")["could be ICD-9-CM or ICD-10"] == 3
+    assert site.counts("tokens", "diagnoses", "route")["could be ICD-9-CM or ICD-10"] == 4
 
 
 def test_categories_that_who_lacks_keep_their_own_token(site):
@@ -202,3 +204,26 @@ def test_lifestyle_tokens_mark_each_change_of_level(site):
         2 2002-01-01 alcohol_high
         2 2004-01-01 bmi_high
     """)
+
+
+def test_children_get_no_bmi_and_their_height_is_not_carried_forward(site):
+    site.omop(
+        measurement="""
+            person | date       | concept | value | unit
+            1      | 1956-01-01 | 3036277 | 115   | cm
+            1      | 1956-01-01 | 3038553 | 15    |
+            1      | 1985-01-01 | 3025315 | 65    | kg
+        """
+    )
+    assert categories(site) == ["A00"]
+
+
+def test_declared_codes_with_a_dot_are_found_among_observations(site):
+    site.set(codes={"source_values": "icd10"})
+    site.omop(observation=on_days({"source_value": "G0008"}, {"source_value": "F17.2"}))
+    assert categories(site) == ["A00", "F17"]
+
+
+def test_a_letter_does_not_put_a_category_in_one_sex(site):
+    site.set(gates={}).omop(condition="person | date | code \n 2 | 2001-01-01 | ICD10CM/D3A.00")
+    assert categories(site) == ["D3A"]

@@ -62,7 +62,7 @@ class Reader:
     def select(self, table: Table, files: Sequence[Path]) -> str:
         """A query with the table's columns, NULL where absent, less its empty rows.
 
-        Beside each column `x` stands `x_unreadable`: it held something, but not of its kind.
+        Beside each column `x` stands `x_unreadable`: its text, where that is not of its kind.
         """
         groups = defaultdict(list)
         for file in files:
@@ -94,7 +94,7 @@ class Reader:
         held = {column_name(name): (identifier(name), type_) for name, type_ in stored.columns}
         values, flags, filled = [], [], []
         for name, kind in table.columns.items():
-            value, unreadable = identifier(name), "FALSE"
+            value, unreadable = identifier(name), "CAST(NULL AS VARCHAR)"
             if name not in held:
                 values.append(f"CAST(NULL AS {SQL_TYPES[kind]}) AS {value}")
             elif NEEDS_NO_PARSING[kind](held[name][1]):
@@ -104,8 +104,7 @@ class Reader:
                 values += [f"{_parsed(text, kind, stored)} AS {value}", f"{text} AS {raw}"]
                 nothing = one_of(f"upper(trim({raw}))", WORDS_FOR_NOTHING)
                 unreadable = (
-                    f"CASE WHEN {value} IS NULL AND {raw} IS NOT NULL"
-                    f" THEN NOT {nothing} ELSE FALSE END"
+                    f"IF({value} IS NULL AND {raw} IS NOT NULL, IF({nothing}, NULL, {raw}), NULL)"
                 )
             flags.append(f"{value}, {unreadable} AS {identifier(f'{name}_unreadable')}")
             if name in held:
@@ -120,11 +119,20 @@ def unreadable_column(table: Table, needed: Mapping[str, str], but: Sequence[str
     `needed` maps a column to the expression that must not be NULL.
     """
     faults = {
-        name: f"{identifier(f'{name}_unreadable')}" for name in table.columns if name not in but
+        name: f"{identifier(f'{name}_unreadable')} IS NOT NULL"
+        for name in table.columns
+        if name not in but
     }
     for name, expression in needed.items():
         faults[name] += f" OR {expression} IS NULL"
     return first_reason(faults)
+
+
+def passed_over(columns: Sequence[str]) -> str:
+    """SQL for a note on the first of these columns that cannot be read, in a row that is kept."""
+    return first_reason(
+        {f"{c} unreadable": f"{identifier(f'{c}_unreadable')} IS NOT NULL" for c in columns}
+    )
 
 
 def _parsed(text: str, kind: Kind, stored: _Stored) -> str:
@@ -132,8 +140,14 @@ def _parsed(text: str, kind: Kind, stored: _Stored) -> str:
         return f"nullif(trim({text}), '')"
     if kind == "time":
         return f"read_time({text}, [{', '.join(map(literal, date_formats(stored.date_order)))}])"
-    if kind == "number" and stored.layout and stored.layout.delimiter == ";":
-        text = f"replace({text}, ',', '.')"  # semicolons are what a decimal comma calls for
+    if kind == "id":
+        text = f"nullif({text}, 'NA')"
+    if kind == "number":
+        # 1,234 may be a thousand, unless the file has the semicolons that a decimal comma calls for.
+        is_decimal = f"NOT regexp_matches({text}, '[1-9][0-9]*,[0-9]{{3}}([^0-9]|$)')"
+        if stored.layout and stored.layout.delimiter == ";":
+            is_decimal = "TRUE"
+        text = f"IF(contains({text}, ',') AND {is_decimal}, replace({text}, ',', '.'), {text})"
     return f"read_{kind}({text})"
 
 

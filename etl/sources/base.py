@@ -14,6 +14,7 @@ RECORD_COLUMNS = {
     "source_table": "VARCHAR",
     "kind": "VARCHAR",  # death, period (of follow-up), diagnosis, visit, measurement, drug, ...
     "time": "TIMESTAMP",
+    "known_at": "TIMESTAMP",  # where the row is known only later, as a billing code is
     "end_time": "TIMESTAMP",
     "code": "VARCHAR",  # VOCABULARY/code, else OMOP/concept id, else LOCAL/source value
     "source_value": "VARCHAR",  # the code as the site wrote it, where nothing names its system

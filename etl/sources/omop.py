@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from etl.errors import ExtractError
 from etl.extract import Reader, Table, find_table
-from etl.extract.reader import Kind, unreadable_column
+from etl.extract.reader import Kind, passed_over, unreadable_column
 from etl.icd import ICD10_VOCABULARIES
 from etl.settings import Codes, Reading
 from etl.sources.base import Queries, TableFiles, record_columns
-from etl.sql import first_reason, literal, one_of, union
+from etl.sql import literal, one_of, union
 
 FIRST_LOCAL_CONCEPT = 2_000_000_000
 
@@ -137,7 +137,7 @@ def read(reader: Reader, files: TableFiles, codes: Codes) -> Queries:
             SELECT DISTINCT concept_id_2 AS concept_id, concept_code AS icd_code
             FROM ({reader.select(RELATIONSHIP, files[RELATIONSHIP.name])})
             JOIN concepts ON concept_id = concept_id_1
-            WHERE relationship_id = 'Maps to' AND invalid_reason IS NULL
+            WHERE relationship_id = 'Maps to' AND coalesce(invalid_reason, '') NOT IN ('D', 'U')
                 AND {one_of("vocabulary_id", ICD10_VOCABULARIES)}"""
     return Queries(
         people=_people(people),
@@ -170,12 +170,17 @@ def _by_role(dated: Dated, rows: str) -> str:
         "person_id": "person_id",
         roles["date"]: f"coalesce({roles['date']}, {roles['datetime']})",
     }
-    clock_times = [roles[role] for role in ("datetime", "end_datetime") if role in roles]
+    # A record is worth keeping without these, unless its end is what dates others.
+    spare = ["datetime", "end_datetime", "number"] + ["end_date"] * (
+        "end_date" not in dated.required
+    )
+    but = [roles[role] for role in spare if role in roles]
     columns = ", ".join(f"{roles.get(role, 'NULL')} AS {role}_" for role in ROLES)
     return f"""
         SELECT person_id, {literal(dated.name)} AS source_table, {literal(dated.kind)} AS kind,
-            {columns}, {unreadable_column(dated.table, needed, but=clock_times)} AS unreadable,
-            {" OR ".join(f"{column}_unreadable" for column in clock_times)} AS clock_unreadable
+            {columns}, {unreadable_column(dated.table, needed, but)} AS unreadable,
+            {passed_over(but)} AS changed,
+            {f"{roles['number']}_unreadable" if "number" in roles else "NULL"} AS number_text
         FROM ({rows})"""
 
 
@@ -205,34 +210,28 @@ def _records(rows: str, visits: str | None, codes: Codes) -> str:
             GROUP BY person_id, visit_"""
     billed = f"""{one_of("kind", ["diagnosis", "observation", "measurement", "procedure"])}
         AND {one_of("type_", codes.billing_types)}"""
-    known_at = "coalesce(visit_end, end_time)"
-    moved = f"billed AND {known_at} > start_time"
     system_is_named = f"""named.code IS NOT NULL AND source_concept_ <> concept_
         AND source_concept_ BETWEEN 1 AND {FIRST_LOCAL_CONCEPT - 1}"""
     columns = record_columns(
         source_id="r.person_id",
         source_table="source_table",
         kind="kind",
-        time=f"IF({moved}, {known_at}, start_time)",
+        time="start_time",
+        known_at="IF(billed, coalesce(visit_end, end_time), NULL)",
         end_time="end_time",
         code="""coalesce(named.code, 'OMOP/' || named_by,
             'LOCAL/' || coalesce(source_value_, source_table))""",
         source_value=f"IF({system_is_named}, NULL, source_value_)",
         concept_id="nullif(concept_, 0)",
         numeric_value="number_",
-        text_value="coalesce(text_, IF(number_ IS NULL, source_text_, NULL))",
+        text_value="coalesce(text_, number_text, IF(number_ IS NULL, source_text_, NULL))",
         value_concept_id="nullif(value_concept_, 0)",
         unit="coalesce(units.concept_code, unit_, 'OMOP/' || nullif(unit_concept_, 0))",
         visit_id="nullif(r.visit_, '0')",
         record_type="type_",
         status="nullif(status_, 0)",
         unreadable="unreadable",
-        changed=first_reason(
-            {
-                "billing code dated at the end of its visit": moved,
-                "time of day unreadable, date kept": "clock_unreadable",
-            }
-        ),
+        changed="changed",
     )
     return f"""
         SELECT {columns}

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from etl.summary import Row, Summary
+from etl.summary import Row, Summary, total
 from pipelines.build import GATES, STAGES, Build
 from pipelines.disclosure import SMALLEST_COUNT, is_small, publishable, rounded
 from pipelines.reports.render import render
@@ -19,18 +19,21 @@ def write_data_report(build: Build, last_gate: str) -> Path:
     """A failed build gets a file of its own, so that the last good one keeps its report."""
     verdicts = list(build.verdicts(last_gate))
     reached = STAGES[: STAGES.index(GATES[verdicts[-1].gate]) + 1]
-    sections = {"events": _events, "tokens": _tokens, "splits": _splits}
+    events, tokens, splits = (build[name].summary if name in reached else None for name in STAGES)
+    assert events
     page = render(
         "data.html",
         site=build.site,
         verdicts=verdicts,
         smallest=SMALLEST_COUNT,
         fingerprint=build.fingerprint,
-        cohort=cohort_settings(build) if "splits" in reached else None,
-        **{
-            name: sections[name](build[name].summary) if name in reached else None
-            for name in STAGES
-        },
+        absent=events.facts["absent_tables"],
+        has_deaths=total(events.counts["rows"], kind="death", dropped=None) > 0,
+        people=publishable(_people(events, splits)),
+        rows=publishable(_rows(events, tokens)),
+        tokens=tokens and _tokens(tokens),
+        splits=splits and splits.facts,
+        cohort=splits and cohort_settings(build),
     )
     file = build.folder / (REPORT if verdicts[-1].passed else FAILED_REPORT)
     write_text(file, page)
@@ -39,13 +42,11 @@ def write_data_report(build: Build, last_gate: str) -> Path:
     return file
 
 
-def _parts(
-    rows: list[Row], name: Callable[[Row], str], count: str = "rows"
-) -> dict[str, int | None]:
+def _parts(rows: list[Row], name: Callable[[Row], str], count: str = "rows") -> dict[str, int]:
     parts: Counter[str] = Counter()
     for row in rows:
         parts[name(row)] += row[count]
-    return publishable(dict(parts.most_common()))
+    return dict(parts.most_common())
 
 
 def _grouped(
@@ -60,51 +61,55 @@ def _fate(row: Row) -> str:
         return f"dropped: {row['dropped']}" + (
             f" ({row['unreadable']})" if row.get("unreadable") else ""
         )
-    return f"kept: {row['changed']}" if row.get("changed") else "kept"
+    detail = row.get("changed") or row.get("sex")
+    return f"kept: {detail}" if detail else "kept"
 
 
-def _events(summary: Summary) -> dict[str, Any]:
-    return {
-        "people": _parts(summary.counts["people"], _fate, "people"),
-        "rows": _grouped(summary.counts["rows"], "source_table", _fate),
-        "absent": summary.facts["absent_tables"],
+def _people(events: Summary, splits: Summary | None) -> dict[str, Any]:
+    def use(row: Row) -> str:
+        return row["left_out"] or (
+            "scored" if row["split"] == "longitudinal" else "at risk in training"
+        )
+
+    listed = events.counts["people"]
+    people: dict[str, Any] = {
+        "listed": _parts(listed, _fate, "people"),
+        "dropped": total(listed, "people") - total(listed, "people", dropped=None),
     }
+    if splits:
+        people["splits"] = _grouped(splits.counts["people"], "split", use, "people")
+        people |= {
+            name: splits.facts[name] for name in ("never_followed", "deaths_outside_follow_up")
+        }
+    return people
+
+
+def _rows(events: Summary, tokens: Summary | None) -> dict[str, Any]:
+    rows: dict[str, Any] = {"tables": _grouped(events.counts["rows"], "source_table", _fate)}
+    if tokens:
+        diagnoses = tokens.counts["diagnoses"]
+        rows["routes"] = _parts(diagnoses, lambda row: row["route"] or row["dropped"])
+        rows["fates"] = _parts(diagnoses, _fate)
+        rows["lifestyle"] = {
+            row["item"]: {"usable": row["usable"], "unusable": row["rows"] - row["usable"]}
+            for row in tokens.counts["lifestyle"]
+        }
+    return rows
 
 
 def _tokens(summary: Summary) -> dict[str, Any]:
     from pipelines.reports.charts import stacked_bars
 
-    def chart(name: str, x: str, colour: str, title: str) -> str:
-        rows = [
+    def blurred(name: str) -> list[Row]:
+        return [
             row | {"rows": rounded(row["rows"])}
             for row in summary.counts[name]
             if not is_small(row["rows"])
         ]
-        return stacked_bars(rows, x, colour, title) if rows else ""
 
-    diagnoses = summary.counts["diagnoses"]
+    by_year, by_age = blurred("by_year"), blurred("by_age")
     return {
-        "routes": _parts(diagnoses, lambda row: row["route"] or row["dropped"]),
-        "fates": _parts(diagnoses, _fate),
-        "unmapped": [row | {"rows": rounded(row["rows"])} for row in summary.counts["unmapped"]],
-        "lifestyle": {
-            row["item"]: publishable(
-                {"usable": row["usable"], "unusable": row["rows"] - row["usable"]}
-            )
-            for row in summary.counts["lifestyle"]
-        },
-        "by_year": chart("by_year", "year", "kind", "Events"),
-        "by_age": chart("by_age", "age", "sex", "First diagnoses"),
-    }
-
-
-def _splits(summary: Summary) -> dict[str, Any]:
-    def fate(row: Row) -> str:
-        used = "scored" if row["split"] == "longitudinal" else "at risk in training"
-        return row["left_out"] or used
-
-    return {
-        "people": _grouped(summary.counts["people"], "split", fate, "people"),
-        "diseases": summary.facts["trainable_diseases"],
-        "late_deaths": rounded(summary.facts["deaths_outside_follow_up"]),
+        "unmapped": blurred("unmapped"),
+        "by_year": by_year and stacked_bars(by_year, "year", "kind", "Events"),
+        "by_age": by_age and stacked_bars(by_age, "age", "sex", "First diagnoses"),
     }

@@ -48,7 +48,6 @@ def write_validation_report(
 
 def _metrics(build: Build, bundle: Bundle, result: Validation) -> list[Row]:
     evaluation, site, rows = result.evaluation, build.site, []
-    no_death_table = "death" in build["events"].summary.facts["absent_tables"]
     for i, outcome in enumerate(bundle.vocabulary.outcomes):
         if not bundle.vocabulary.learnt[i]:
             continue
@@ -66,7 +65,7 @@ def _metrics(build: Build, bundle: Bundle, result: Validation) -> list[Row]:
         if discrimination := evaluation.discrimination.get(i):
             row["status"] = "judged"
             estimates = dict(vars(discrimination))
-            if outcome.token != DEATH or (site.cohort.deaths_complete and not no_death_table):
+            if outcome.token != DEATH or site.cohort.deaths_complete:
                 estimates["predicted_over_observed"] = calibration.ratio
                 row["calibration"] = calibration_verdict(_plain(calibration.ratio))
             for name, estimate in estimates.items():
@@ -111,7 +110,10 @@ def _summary(
         "extract_fingerprint": build.fingerprint,
         "castalia_version": version("castalia"),
         "bundle": {
-            **{name: origin[name] for name in ("site", "population", "created_at", "training_end")},
+            **{
+                name: origin[name]
+                for name in ("site", "population", "created_at", "training_end", "weights_sha256")
+            },
             "changed_tolerances": origin["changed_tolerances"],
             "token_rules": origin["token_rules"],
             "ages": [bundle.reach.youngest, bundle.reach.oldest - 1],

@@ -32,9 +32,9 @@ def findings(summary: dict[str, Any]) -> list[str]:
     diseases, least = summary["diseases"], summary["cohort"]["min_cases"]
     lines = [
         f"{count(summary['people_scored'])} people were scored. Of the bundle's"
-        f" {sum(diseases.values()):,} diseases, {diseases['judged']:,} had the {least} cases needed,"
-        f" {diseases['too few cases']:,} had too few, and {diseases['not recorded']:,} are never"
-        " recorded here."
+        f" {sum(diseases.values()):,} diseases, {diseases['judged']:,} had the {least} cases and the"
+        f" controls needed, {diseases['too few cases']:,} had too few, and"
+        f" {diseases['not recorded']:,} are never recorded here."
     ]
     if summary["mean_auc"]:
         lines.append(
