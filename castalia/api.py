@@ -1,12 +1,12 @@
 """The Python API: one function for each command. Heavy imports wait until a function needs them."""
 
 import math
-from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipelines.errors import InputError, as_input_errors
+from castalia.results import Built, Checked, Demo, Predicted, Proposed, Trained, Validated
+from pipelines.errors import GateFailed, InputError, as_input_errors
 
 if TYPE_CHECKING:
     from pipelines.runner import Runner
@@ -14,41 +14,51 @@ if TYPE_CHECKING:
 PathLike = str | Path
 
 
-@dataclass(frozen=True)
-class Built:
-    report: Path
-    people: int
-    events: int
-    tokens: int
-    dropped_people: int
-    dropped_rows: int
+@as_input_errors()
+def init(
+    site: PathLike,
+    path: PathLike,
+    *,
+    source: str | None = None,
+    schema: str | None = None,
+    encoding: str = "utf-8",
+    workspace: PathLike | None = None,
+) -> Proposed:
+    """Look at an extract, in a folder, a file or a database, and write a site file for it."""
+    from pipelines.onboarding.propose import propose
+    from pipelines.site import as_reading
+    from pipelines.workspace import Workspace
+
+    if (file := _path(site)).exists():
+        raise InputError(f"{file} is there already. Choose another name, or delete it.")
+    given: dict[str, Any] = {
+        "source": source or "",
+        "path": str(path),
+        "schema": schema or [],
+        "encoding": encoding,
+    }
+    draft, problems = propose(file, as_reading(given), Workspace(workspace))
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(str(draft), encoding="utf-8")
+    return Proposed(file, problems)
 
 
-@dataclass(frozen=True)
-class Trained:
-    bundle: Path
-    steps: int
-    converged: bool
+@as_input_errors()
+def check(site: PathLike, *, workspace: PathLike | None = None) -> Checked:
+    """Find, from headers and samples, all that would stop a build; raise one error that lists it."""
+    from pipelines.onboarding.trial import trial_build
+    from pipelines.site import load_site
+    from pipelines.workspace import Workspace
 
-
-@dataclass(frozen=True)
-class Validated:
-    report: Path
-    summary: dict[str, Any]  # as in summary.json
-
-
-@dataclass(frozen=True)
-class Predicted:
-    file: Path
-    people: int
-    left_out: dict[str, int]
-
-
-@dataclass(frozen=True)
-class Demo:
-    sites: list[Path]
-    bundle: Path
-    validations: list[Validated]
+    with trial_build(Workspace(workspace), load_site(_path(site))) as trial:
+        problems = trial.problems()
+    if problems:
+        error = InputError if any(is_input for _, is_input in problems) else GateFailed
+        counts = "" if trial.is_whole else " (counts are of a sample)"
+        raise error(
+            f"This would stop a build{counts}:" + "".join(f"\n- {text}" for text, _ in problems)
+        )
+    return Checked(trial.is_whole)
 
 
 @as_input_errors()
@@ -74,12 +84,12 @@ def build(site: PathLike, *, engine: str = "duckdb", workspace: PathLike | None 
 
 @as_input_errors()
 def export(site: PathLike, what: str, out: PathLike, *, workspace: PathLike | None = None) -> Path:
-    """Write `meds` or `labels` (folders), or `tokens`, `subjects` or a split (one Parquet file)."""
+    """Write `meds`, `labels`, `delphi-bin`, `tokens`, `subjects`, a split, or the `unmapped` codes."""
     from pipelines import exports
 
     runner, out = _runner(site, workspace), _path(out)
     exports.check_export(runner.build, what, out)
-    runner.run("build", until=exports.NEEDS[what])
+    runner.run("validate" if what == "labels" else "build", until=exports.NEEDS[what])
     exports.export(runner.build, what, out)
     return out
 

@@ -34,12 +34,45 @@ def demo(
     seed: Seed = 0,
     workspace: Workspace = None,
 ) -> None:
-    """Simulate health systems, train on one and validate on another."""
+    """Simulate health systems, train on one and validate on the others."""
     result = api.demo(out, people=people, seed=seed, workspace=workspace)
     print("These results are on simulated people.")
     print(f"Site files: {', '.join(map(str, result.sites))}\nBundle: {result.bundle}")
     for validation in result.validations:
         _say_verdict(validation)
+
+
+@app.command()
+def init(
+    site: Annotated[Path, typer.Argument(metavar="SITE.toml", help="The site file to write.")],
+    path: Annotated[
+        str, typer.Option(help="A folder, a zip or DuckDB file, or a postgresql:// url.")
+    ],
+    source: Annotated[str | None, typer.Option(help="Else it is recognised.")] = None,
+    schema: Annotated[str | None, typer.Option(help="Of a database.")] = None,
+    encoding: Annotated[str, typer.Option(help="Of text files: or latin-1, utf-16.")] = "utf-8",
+    workspace: Workspace = None,
+) -> None:
+    """Look at an extract and write a commented site file."""
+    proposed = api.init(
+        site, path, source=source, schema=schema, encoding=encoding, workspace=workspace
+    )
+    print(f"Wrote {proposed.site}:\n\n{proposed.site.read_text(encoding='utf-8')}")
+    if proposed.problems:
+        print("This would still stop a build:", *proposed.problems, sep="\n- ")
+    else:
+        print(f"Next: castalia build {site}")
+
+
+@app.command()
+def check(site: Site, workspace: Workspace = None) -> None:
+    """Find in seconds what would stop a build."""
+    looked_at = (
+        "the extract"
+        if api.check(site, workspace=workspace).every_row
+        else "the headers or samples"
+    )
+    print(f"Nothing in {looked_at} would stop a build.")
 
 
 @app.command()
@@ -63,7 +96,9 @@ def export(
     site: Site,
     what: Annotated[
         str,
-        typer.Argument(help="meds, labels, tokens, subjects, train, validation or longitudinal."),
+        typer.Argument(
+            help="meds, labels, delphi-bin, tokens, subjects, train, validation, longitudinal or unmapped."
+        ),
     ],
     out: Out,
     workspace: Workspace = None,

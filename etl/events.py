@@ -2,22 +2,24 @@
 
 from pathlib import Path
 
-from etl import meds_dataset
+from etl import concepts, meds_dataset
 from etl.engines import Engine
-from etl.extract import Reader
+from etl.extract import Reader, Table
 from etl.people import make_people, make_roster
-from etl.settings import Codes, Reading
+from etl.settings import Site
 from etl.sketch import place_sums
 from etl.sources import SOURCES
-from etl.sources.base import RECORD_COLUMNS
-from etl.sql import first_reason
+from etl.sources.base import NO_PARTNER, RECORD_COLUMNS
+from etl.sql import first_reason, union
 from etl.summary import Row, Summary, total
 
 DAYS_ALLOWED_AFTER_DEATH = 60
 LAST_PLAUSIBLE_YEAR = 2400
 LONGEST_VISIT_YEARS = 20
 CARRIED = ", ".join(
-    c for c in RECORD_COLUMNS if c not in ("source_id", "time", "known_at", "changed")
+    c
+    for c in RECORD_COLUMNS
+    if c not in ("source_id", "time", "known_at", "changed", "dropped", "unreadable")
 )
 
 UNREADABLE = "unreadable"
@@ -27,66 +29,73 @@ AFTER_DEATH = f"over {DAYS_ALLOWED_AFTER_DEATH} days after death"
 IMPOSSIBLE_DATE = "impossible date"
 
 
-def build_events(
-    engine: Engine, name: str, reading: Reading, codes: Codes, salt: str, folder: Path
-) -> Summary:
-    source, summary = SOURCES[reading.source], Summary()
-    queries = source.read(Reader(engine, reading), source.find(reading, codes), codes)
-    make_roster(engine, queries.people, queries.people_table, salt, summary)
-    _stage_records(engine, queries.records)
-    make_people(engine)
+def all_tables(site: Site) -> list[Table]:
+    return [*SOURCES[site.source].tables(site), *concepts.tables(site)]
+
+
+def build_events(reader: Reader, folder: Path) -> Summary:
+    engine, site, summary = reader.engine, reader.site, Summary()
+    lookups = concepts.load_concepts(reader)
+    queries = SOURCES[site.source].read(reader)
+    reader.raise_problems()
+    make_roster(reader, queries.people, queries.people_table, summary)
+    _stage_records(engine, union(queries.records), site)
+    make_people(engine, is_sample=bool(reader.sample_rows))
     _judge_records(engine)
 
-    engine.write_parquet("SELECT * FROM people", folder / "people.parquet")
-    engine.write_parquet(queries.concept_links, folder / "concept_links.parquet")
-    engine.write_parquet(
-        """SELECT subject_id, CAST(time AS DATE) AS first_day, CAST(end_time AS DATE) AS last_day
-            FROM judged WHERE kind = 'period' AND dropped IS NULL""",
-        folder / "periods.parquet",
-    )
-    meds_dataset.write(engine, queries.descriptions, name, folder / "meds")
+    for name, query in (lookups | {"persons": "SELECT * FROM people"}).items():
+        engine.write_parquet(query, folder / f"{name}.parquet")
+    meds_dataset.write(engine, queries.descriptions, site.name, folder / "meds")
 
     rows = summary.counts["rows"] = engine.rows(
         """SELECT source_table, kind, dropped, unreadable, changed, count(*) AS rows
             FROM judged GROUP BY 1, 2, 3, 4, 5 ORDER BY 1, 2, 3, 4, 5"""
     )
-    summary.facts = {"absent_tables": queries.absent, "place_sums": place_sums(engine)}
+    summary.facts |= {"absent_tables": reader.absent, "place_sums": place_sums(engine)}
     _measure_rows(rows, summary)
     open_events(engine, folder)
-    meds_dataset.measure_conformance(engine, folder / "meds", summary)
-    _measure_balance(engine, rows, summary)
+    if not reader.sample_rows:
+        meds_dataset.measure_conformance(engine, folder / "meds", summary)
+        _measure_balance(engine, rows, summary)
     return summary
 
 
 def open_events(engine: Engine, folder: Path) -> None:
-    """Views `events`, `codes`, `persons`, `periods` and `concept_links` of a built stage."""
+    """Views of a built stage: those of the MEDS dataset, `persons`, and the mapping's lookups."""
     meds_dataset.open_dataset(engine, folder / "meds")
-    engine.open_parquet("persons", [folder / "people.parquet"])
-    for name in ("periods", "concept_links"):
+    for name in ("persons", "concept_links", "source_concepts"):
         engine.open_parquet(name, [folder / f"{name}.parquet"])
 
 
-def _stage_records(engine: Engine, records: str) -> None:
+def _stage_records(engine: Engine, records: str, site: Site) -> None:
     """The only pass over the extract's large tables."""
-    dropped = first_reason(
-        {
-            UNREADABLE: "unreadable IS NOT NULL",
-            UNKNOWN_PERSON: "subject_id IS NULL",
-            "person was dropped": "roster.dropped IS NOT NULL",
-            IMPOSSIBLE_DATE: f"""year(time) > {LAST_PLAUSIBLE_YEAR}
-                OR kind = 'period' AND CAST(end_time AS DATE) < CAST(time AS DATE)""",
-            BEFORE_BIRTH: "IF(kind = 'period', end_time, time) < earliest_birth",
-        }
-    )
+    reasons = {
+        UNKNOWN_PERSON: "subject_id IS NULL",
+        IMPOSSIBLE_DATE: f"""year(time) > {LAST_PLAUSIBLE_YEAR}
+            OR kind = 'period' AND CAST(end_time AS DATE) < CAST(time AS DATE)""",
+        BEFORE_BIRTH: "IF(kind = 'period', end_time, time) < earliest_birth",
+    }
+    dropped = f"""CASE WHEN roster.dropped IS NOT NULL THEN 'person was dropped'
+        WHEN unreadable IS NOT NULL THEN '{UNREADABLE}'
+            ELSE coalesce(r.dropped, {first_reason(reasons)}) END"""
     # An end that is decades away is a filler for a visit that is still open.
     later = f"known_at > time AND year(known_at) < year(time) + {LONGEST_VISIT_YEARS}"
+    moved = f"{later} AND {site.codes.dating == 'end'}"
+    merges, person = "", "r.source_id"
+    if site.cohort.merged:
+        merges, person = (
+            "LEFT JOIN merges m ON m.source_id = r.source_id",
+            "coalesce(kept_as, r.source_id)",
+        )
     engine.stage(
         "records",
         f"""SELECT subject_id, coalesce(shard, 0) AS shard, {CARRIED}, {dropped} AS dropped,
-                IF({later}, known_at, time) AS time, IF({later}, time, NULL) AS recorded_at,
-                IF({later}, 'dated at the end of its visit', changed) AS changed,
+                IF(roster.dropped IS NULL, unreadable, NULL) AS unreadable,
+                IF({moved}, known_at, time) AS time, IF({moved}, time, NULL) AS recorded_at,
+                CASE WHEN {moved} THEN 'dated at the end of its visit'
+                    WHEN {later} THEN 'dated before its visit ended' ELSE changed END AS changed,
                 time < earliest_birth AS before_birth
-            FROM ({records}) LEFT JOIN roster USING (source_id)""",
+            FROM ({records}) r {merges} LEFT JOIN roster ON roster.source_id = {person}""",
     )
 
 
@@ -95,17 +104,17 @@ def _judge_records(engine: Engine) -> None:
     dropped = first_reason(
         {
             "another death is recorded later": "kind = 'death' AND time < died",
-            AFTER_DEATH: f"CAST(time AS DATE) > death_date + {DAYS_ALLOWED_AFTER_DEATH}",
+            AFTER_DEATH: f"kind <> 'period' AND CAST(time AS DATE) > death_date + {DAYS_ALLOWED_AFTER_DEATH}",
         }
     )
     # A visit that outlasts its patient on paper must not take their last diagnoses with it.
     outlasts = "CAST(recorded_at AS DATE) <= death_date AND CAST(time AS DATE) > death_date"
     engine.view(
         "judged",
-        f"""SELECT subject_id, shard, {CARRIED}, time, changed, death_date,
+        f"""SELECT subject_id, shard, {CARRIED}, time, changed, unreadable, death_date,
                 coalesce(dropped, {dropped}) AS dropped
             FROM (
-                SELECT subject_id, shard, {CARRIED}, changed, dropped, died, death_date,
+                SELECT subject_id, shard, {CARRIED}, changed, unreadable, dropped, died, death_date,
                     IF({outlasts}, greatest(recorded_at, died), time) AS time
                 FROM records LEFT JOIN (
                     SELECT subject_id, died, death_date FROM people WHERE died IS NOT NULL
@@ -117,16 +126,22 @@ def _measure_rows(rows: list[Row], summary: Summary) -> None:
     """Table by table, so that a large sound table cannot hide a small broken one."""
     summary.measure("records", sum(r["rows"] for r in rows if r["kind"] not in ("death", "period")))
     summary.measure("unknown_people", 0)
-    for table, kind in sorted({(row["source_table"], row["kind"]) for row in rows}):
-        own = [row for row in rows if (row["source_table"], row["kind"]) == (table, kind)]
+    summary.measure("joins", 0)
+    for table in sorted({row["source_table"] for row in rows}):
+        own = [row for row in rows if row["source_table"] == table]
         read = total(own)
         for column in sorted({row["unreadable"] for row in own} - {None}):
             summary.measure("unreadable", total(own, unreadable=column), read, f"{table}.{column}")
-        if kind != "period":  # the follow-up of someone who is not there harms nothing
-            summary.measure("unknown_people", total(own, dropped=UNKNOWN_PERSON), read, table)
+        # The follow-up of someone who is not there harms nothing.
+        strangers = total(own, dropped=UNKNOWN_PERSON) - total(
+            own, dropped=UNKNOWN_PERSON, kind="period"
+        )
+        summary.measure("unknown_people", strangers, read, table)
+        summary.measure("joins", total(own, dropped=NO_PARTNER), read, table)
         reasons = (BEFORE_BIRTH, AFTER_DEATH, IMPOSSIBLE_DATE)
-        implausible = sum(total(own, dropped=reason) for reason in reasons)
-        summary.measure("implausible_dates", implausible, read, table)
+        summary.measure(
+            "implausible_dates", sum(total(own, dropped=r) for r in reasons), read, table
+        )
 
 
 def _measure_balance(engine: Engine, rows: list[Row], summary: Summary) -> None:

@@ -3,12 +3,14 @@
 from pathlib import Path
 
 import meds
+import numpy as np
 import pyarrow as pa
 
 from etl import icd
 from etl.engines import Engine
+from etl.lifestyle import LEVELS
 from etl.sql import literal
-from etl.tokens import TOKEN_ORDER
+from etl.tokens import IS_DISEASE, TOKEN_ORDER
 
 LABEL_SCHEMA = pa.schema(
     meds.LabelSchema.schema().field(name)
@@ -57,3 +59,34 @@ def write_labels(engine: Engine, folder: Path) -> None:
             folder / f"{token}.parquet",
             LABEL_SCHEMA,
         )
+
+
+def write_delphi(engine: Engine, folder: Path) -> None:
+    """train.bin, val.bin and labels.csv. A stored token is its line in the labels, less one."""
+    both = "(SELECT * FROM train UNION ALL SELECT * FROM validation)"
+    diseases = engine.arrow(f"SELECT DISTINCT token FROM {both} WHERE {IS_DISEASE} ORDER BY token")[
+        "token"
+    ].to_pylist()
+    habits = [f"{item}_{level}" for item in ("BMI", "Smoking", "Alcohol") for level in LEVELS]
+    labels = {"sex_female": "Female", "sex_male": "Male"} | {
+        habit.lower(): habit for habit in habits
+    }
+    labels |= {token: f"{token} {icd.titles().get(token, '')}".strip() for token in diseases} | {
+        "death": "Death"
+    }
+    (folder / "labels.csv").write_text(
+        "\n".join(["Padding", "No event", *labels.values(), ""]), encoding="utf-8"
+    )
+    engine.load("stored", pa.table({"token": list(labels), "stored": np.arange(len(labels)) + 1}))
+    ids_fit = not engine.count(f"subjects WHERE subject_id NOT BETWEEN 0 AND {2**32 - 1}")
+    person = "subject_id" if ids_fit else "row_number() OVER (ORDER BY subject_id)"
+    for split, name in [("train", "train.bin"), ("validation", "val.bin")]:
+        with (folder / name).open("wb") as file:
+            for rows in engine.batches(
+                f"""SELECT person, age_days, stored FROM {split} JOIN stored USING (token)
+                    JOIN (SELECT subject_id, {person} AS person FROM subjects) USING (subject_id)
+                    ORDER BY {TOKEN_ORDER}"""
+            ):
+                np.stack([column.to_numpy() for column in rows.columns], 1).astype("<u4").tofile(
+                    file
+                )

@@ -9,7 +9,7 @@ import pyarrow.csv
 from etl.sql import first_reason
 
 # Not ICD10PCS, which holds procedures.
-ICD10_VOCABULARIES = ("ICD10", "ICD10CM", "ICD10GM", "ICD10CN", "CIM10", "KCD7")
+ICD10_VOCABULARIES = ("ICD10", "ICD10CM", "ICD10GM", "ICD10CN", "CIM10", "KCD7", "ICD10DK")
 
 # Categories of ICD-10-CM, or of older WHO editions, that WHO's 2019 edition lacks.
 OUTSIDE_WHO_2019 = """
@@ -38,6 +38,20 @@ ONE_SEX = {
                "Q50-Q52"),
     "male": ("C60-C63", "D29", "D40", "E29", "N40-N53", "Q53-Q55"),
 }  # fmt: skip
+
+
+CATEGORY = "([A-Z][0-9][0-9A-Z]|QA0)"
+
+
+def tidy(code: str) -> str:
+    """SQL. Upper case, without padding or the dagger, asterisk and other marks that follow a code."""
+    return f"rtrim(upper(trim({code})), ' .-+*!†')"
+
+
+def category(code: str) -> str:
+    """SQL for the category of a tidy code that is known to be ICD-10; NULL for a range or for words."""
+    return f"""CASE WHEN regexp_matches({code}, '^{CATEGORY}[^ ]*$')
+        AND NOT regexp_matches({code}, '-[A-Z]?[0-9]{{2}}') THEN left({code}, 3) END"""
 
 
 def within(category: str, ranges: tuple[str, ...]) -> str:

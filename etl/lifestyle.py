@@ -1,5 +1,7 @@
 """BMI, smoking and alcohol as tokens, on the days when their level was first seen or changed."""
 
+from collections.abc import Callable
+
 from etl.duration import Duration
 from etl.engines import Engine
 from etl.settings import Concepts, Lifestyle, TokenRules
@@ -7,6 +9,7 @@ from etl.sql import first_reason, one_of, union
 from etl.summary import Row
 
 ADULT = Duration.parse("18y")
+GIVEN = "LIFESTYLE/"  # starts the code of an event that is a token already
 LEVELS = ("low", "mid", "high")
 PLAUSIBLE = {"bmi": (10, 100), "alcohol": (0, 12), "weight": (20, 400), "height": (1, 2.5)}
 # Spellings of a unit (UCUM, free text, OMOP id), and its size in kilograms or metres.
@@ -32,9 +35,8 @@ def lifestyle_tokens(
         {name: _is(getattr(lifestyle, name), "concept_id", "code") for name in items}
     )
     answers = " ".join(
-        f"WHEN {_is(getattr(lifestyle, f'smoking_{level}'), 'value_concept_id', 'text_value')}"
-        f" THEN {rank}"
-        for rank, level in enumerate(LEVELS)
+        f"WHEN {_is(said, 'value_concept_id', 'lower(text_value)', str.lower)} THEN {rank}"
+        for rank, said in enumerate(getattr(lifestyle, f"smoking_{level}") for level in LEVELS)
     )
     sizes = " ".join(
         f"WHEN item = '{name}' AND {one_of('lower(unit)', spellings)} THEN numeric_value * {size}"
@@ -71,6 +73,8 @@ def lifestyle_tokens(
                 FROM readings WHERE item IN ('weight', 'height') GROUP BY subject_id, day))
         WHERE weight / (height * height) BETWEEN {PLAUSIBLE["bmi"][0]} AND {PLAUSIBLE["bmi"][1]}"""
     measured = "SELECT * FROM readings WHERE item NOT IN ('weight', 'height') AND value IS NOT NULL"
+    given = f"""SELECT subject_id, CAST(time AS DATE) AS day, substr(code, {len(GIVEN) + 1}) AS token
+        FROM events WHERE starts_with(code, '{GIVEN}')"""
     rank = f"""CASE item WHEN 'bmi' THEN {_rank(rules.bmi_cuts)}
         WHEN 'alcohol' THEN {_rank(rules.alcohol_cuts)} ELSE value END"""
     level = first_reason({level: f"rank = {rank}" for rank, level in enumerate(LEVELS)})
@@ -79,12 +83,12 @@ def lifestyle_tokens(
             SELECT subject_id, day, item, max({rank}) AS rank
             FROM ({union([measured, derived])}) GROUP BY subject_id, day, item)
         QUALIFY rank IS DISTINCT FROM lag(rank) OVER (PARTITION BY subject_id, item ORDER BY day)"""
-    return query, counts
+    return union([query, given]), counts
 
 
-def _is(concepts: Concepts, by_id: str, by_text: str) -> str:
+def _is(concepts: Concepts, by_id: str, by_text: str, spell: Callable[[str], str] = str) -> str:
     ids = [concept for concept in concepts if isinstance(concept, int)]
-    texts = [concept for concept in concepts if isinstance(concept, str)]
+    texts = [spell(concept) for concept in concepts if isinstance(concept, str)]
     return f"({one_of(by_id, ids)} OR {one_of(by_text, texts)})"
 
 

@@ -3,36 +3,35 @@
 import pyarrow as pa
 
 from etl import icd
-from etl.errors import ExtractError
-from etl.extract import Reader, Table
-from etl.settings import Codes
-from etl.sql import first_reason, one_of
+from etl.extract import Reader
+from etl.site_maps import NOT_A_DIAGNOSIS, icd8_periods, load_site_map
+from etl.sources import SOURCES
+from etl.sql import first_reason, one_of, union
 
-ICD10_SHAPE = r"^[A-Z][0-9A][0-9A-Z](\.?[0-9A-Z]{1,4})?$"
-ICD9_SHAPE = r"^([0-9]{3}|V[0-9]{2}|E(0[0-2][0-9]|030|[89][0-9]{2}))(\.?[0-9]{1,2})?$"
+ICD10_SHAPE = rf"^{icd.CATEGORY}([.]?[0-9A-Z]{{1,4}})?$"
+ICD9_SHAPE = "^([0-9]{3}|V[0-9]{2}|E(0[0-2][0-9]|030|[89][0-9]{2}))([.]?[0-9]{1,2})?$"
 DOTTED = "^([A-Z][0-9]{2}|E?[0-9]{3})[.][0-9]{1,4}$"
-RANGE = "-[A-Z]?[0-9]{2}"
-
-CODE_MAP = Table("the code map", {"code": "text", "icd10": "text"})
 
 UNMAPPED = "no route to ICD-10"
 SEVERAL = "ICD-9-CM code spans several categories"
 UNDECIDED = "could be ICD-9-CM or ICD-10"
-FAILURES = (UNMAPPED, SEVERAL, UNDECIDED)
+OUT_OF_DATE = "ICD-8 code with no target on its date"
+FAILURES = (UNMAPPED, SEVERAL, UNDECIDED, OUT_OF_DATE)
 
 
-def mapped_diagnoses(reader: Reader, codes: Codes) -> str:
+def mapped_diagnoses(reader: Reader) -> str:
     """A query for every diagnosis in `events`: subject_id, day, category and route.
 
     `route` says how the category was reached or, where there is none, why. It is NULL for the rows
     that the site leaves out. `vocabulary` and `label` say how the diagnosis was written.
     """
-    engine = reader.engine
-    _load_lookups(reader, codes)
-    vocabulary = "split_part(code, '/', 1)"
-    is_icd = one_of(vocabulary, [*icd.ICD10_VOCABULARIES, "ICD9CM"])
-    left_out = f"""{one_of("record_type", map(str, codes.exclude_types))}
-        OR {one_of("status", map(str, codes.exclude_statuses))}"""
+    engine, codes, source = reader.engine, reader.site.codes, SOURCES[reader.site.source]
+    _load_lookups(reader)
+    types = source.exclude_types if codes.exclude_types is None else codes.exclude_types
+    statuses = source.exclude_statuses if codes.exclude_statuses is None else codes.exclude_statuses
+    is_icd = is_icd_vocabulary("split_part(code, '/', 1)")
+    left_out = f"""{one_of("record_type", map(str, types))}
+        OR {one_of("status", map(str, statuses))}"""
     # The standard concept picks the table, so ICD codes lie among observations and procedures too.
     listed = "kind = 'diagnosis'"
     if codes.source_values:  # only a dot tells them there from HCPCS and local codes
@@ -47,16 +46,33 @@ def mapped_diagnoses(reader: Reader, codes: Codes) -> str:
             WHERE {listed} OR is_icd""",
     )
     engine.table("spellings", _spellings(codes.source_values))
+    icd8, category, route = "", "category", "route"
+    if codes.icd8_map:
+        icd8 = f"""LEFT JOIN ({icd8_periods(reader, codes.icd8_map)})
+            ON icd8 = code AND day BETWEEN first_day AND last_day"""
+        category = "coalesce(by_icd8, category)"
+        route = f"""CASE WHEN by_icd8 IS NOT NULL THEN 'ICD-8, by code and date'
+            WHEN vocabulary = 'ICD8' AND category IS NULL THEN '{OUT_OF_DATE}' ELSE route END"""
     engine.view(
-        "spelled", "SELECT * FROM recorded JOIN spellings USING (code, source_value, concept_id)"
+        "spelled",
+        f"""SELECT subject_id, day, visit_id, code, vocabulary, label, either, several, system, as_icd9,
+                as_icd10, left_out OR coalesce(category = '{NOT_A_DIAGNOSIS}', FALSE) AS left_out,
+                {category} AS category, {route} AS route
+            FROM recorded JOIN spellings USING (code, source_value, concept_id) {icd8}""",
+    )
+    known = ["category FROM spellings", "as_icd9 FROM spellings", "as_icd10 FROM spellings"]
+    engine.view(
+        "found_categories",
+        "SELECT " + " UNION SELECT ".join(known + ["by_icd8 FROM icd8_map"] * bool(icd8)),
     )
     if codes.source_values != "mixed":
-        return """SELECT subject_id, day, vocabulary, label, category, IF(left_out, NULL, route) AS route
+        return """SELECT subject_id, day, code, vocabulary, label, category,
+            IF(left_out, NULL, route) AS route
             FROM spelled"""
     # Only codes recorded by the same day may decide: a later one could lie past a cut-off.
     nine, ten = "coalesce(first_icd9 <= day, FALSE)", "coalesce(first_icd10 <= day, FALSE)"
     return f"""
-        SELECT subject_id, day, vocabulary, label, coalesce(by_visit, category) AS category,
+        SELECT subject_id, day, code, vocabulary, label, coalesce(by_visit, category) AS category,
             CASE WHEN left_out THEN NULL
                 WHEN by_visit IS NOT NULL THEN 'source value, system told by its visit'
                 WHEN route = '{UNDECIDED}' AND {nine} <> {ten}
@@ -72,50 +88,34 @@ def mapped_diagnoses(reader: Reader, codes: Codes) -> str:
                 GROUP BY subject_id, visit_id) USING (subject_id, visit_id))"""
 
 
-def _tidy(code: str) -> str:
-    """Upper case, without padding or the dagger, asterisk and other marks that follow a code."""
-    return f"rtrim(upper(trim({code})), ' .-+*!†')"
+def is_icd_vocabulary(vocabulary: str) -> str:
+    return one_of(vocabulary, [*icd.ICD10_VOCABULARIES, "ICD9CM"])
 
 
-def _category(code: str) -> str:
-    """The category of a code that is known to be ICD-10."""
-    return f"""CASE WHEN regexp_matches({code}, '^[A-Z][0-9A][0-9A-Z]')
-        AND NOT regexp_matches({code}, '{RANGE}') THEN left({code}, 3) END"""
-
-
-def _load_lookups(reader: Reader, codes: Codes) -> None:
+def _load_lookups(reader: Reader) -> None:
     engine = reader.engine
     engine.load("known_categories", pa.table({"category": list(icd.titles())}))
     engine.load("gem_rows", icd.gem())
+    # A code that lacks its last digits stands for all the codes that it begins.
+    lengths = (3, 4, 5) if reader.site.codes.short_icd9 else (5,)
+    rows = union(
+        f"""SELECT left(icd9cm, {n}) AS icd9cm, IF(no_map = 0, left(icd10cm, 3), NULL) AS category
+            FROM gem_rows"""
+        for n in lengths
+    )
     engine.table(
         "gem",
-        """SELECT icd9cm, count(DISTINCT category) > 1 AS several,
+        f"""SELECT icd9cm, count(DISTINCT category) > 1 AS several,
                 IF(count(DISTINCT category) = 1, min(category), NULL) AS category
-            FROM (SELECT icd9cm, IF(no_map = 0, left(icd10cm, 3), NULL) AS category FROM gem_rows)
-            GROUP BY icd9cm""",
+            FROM ({rows}) GROUP BY icd9cm""",
     )
     engine.table(
         "reverse_map",
-        f"""SELECT concept_id, min(category) AS category
-            FROM (SELECT concept_id, {_category(_tidy("icd_code"))} AS category FROM concept_links)
+        f"""SELECT concept_id, min(code) AS code, min(category) AS category
+            FROM (SELECT *, {icd.category(icd.tidy("icd_code"))} AS category FROM concept_links)
             WHERE concept_id <> 0 GROUP BY concept_id HAVING count(DISTINCT category) = 1""",
     )
-    rows = "SELECT '' AS code, '' AS icd10 WHERE FALSE"
-    if codes.map:
-        rows = reader.select(CODE_MAP, [codes.map])
-    target = _tidy("icd10")
-    engine.table(
-        "site_map",
-        f"""SELECT upper(code) AS key, min(left({target}, 3)) AS category,
-                count(DISTINCT left({target}, 3)) > 1
-                    OR NOT bool_and(regexp_matches({target}, '{ICD10_SHAPE}')) AS faulty
-            FROM ({rows}) WHERE code IS NOT NULL AND icd10 IS NOT NULL GROUP BY 1""",
-    )
-    if faulty := engine.count("site_map WHERE faulty"):
-        raise ExtractError(
-            f"{codes.map}: for {faulty:,} codes the column icd10 is not an ICD-10 code, or names"
-            " more than one category."
-        )
+    load_site_map(reader)
 
 
 def _spellings(declared: str | None) -> str:
@@ -123,8 +123,8 @@ def _spellings(declared: str | None) -> str:
     could_be_icd10 = f"regexp_matches(written, '{ICD10_SHAPE}')"
     could_be_icd9 = f"regexp_matches(written, '{ICD9_SHAPE}')"
     routes = {
-        "ICD-10 source concept": "by_concept",
-        "ICD-9-CM source concept, through the GEM": "by_gem",
+        "ICD-10 code": "by_concept",
+        "ICD-9-CM code, through the GEM": "by_gem",
         "source value, as ICD-10": "IF(either, NULL, as_icd10)",
         "source value, as ICD-9-CM through the GEM": "IF(either, NULL, as_icd9)",
         "standard concept, through 'Maps to' in reverse": "by_reverse",
@@ -141,35 +141,39 @@ def _spellings(declared: str | None) -> str:
     return f"""
         WITH distinct_rows AS (
             SELECT *, split_part(code, '/', 1) AS vocabulary,
-                {_tidy("substr(code, strpos(code, '/') + 1)")} AS bare,
-                {_tidy("source_value")} AS written
+                {icd.tidy("substr(code, strpos(code, '/') + 1)")} AS bare,
+                {icd.tidy("source_value")} AS written
             FROM (SELECT DISTINCT code, source_value, concept_id FROM recorded)
         ), shaped AS (
             SELECT *, NOT named AND {declared in ("icd10", "mixed")} AND {could_be_icd10} AS ten,
                 NOT named AND {declared in ("icd9cm", "mixed")} AND {could_be_icd9} AS nine
             FROM (SELECT *, {one_of("vocabulary", icd.ICD10_VOCABULARIES)} AS named_icd10,
                     vocabulary IN ('OMOP', 'LOCAL') AS unknown,
-                    {one_of("vocabulary", [*icd.ICD10_VOCABULARIES, "ICD9CM"])} AS named
+                    {is_icd_vocabulary("vocabulary")} AS named
                 FROM distinct_rows)
         ), looked_up AS (
             SELECT s.code, source_value, s.concept_id, ten AND nine AS either,
                 IF(unknown, NULL, vocabulary) AS vocabulary, IF(named OR written = ''
                     OR written = bare AND NOT unknown, s.code, source_value) AS label,
-                IF(named_icd10, {_category("bare")}, NULL) AS by_concept,
+                IF(named_icd10, {icd.category("bare")}, NULL) AS by_concept,
                 IF(named, gem.category, NULL) AS by_gem,
                 known.category AS as_icd10, IF(nine, gem.category, NULL) AS as_icd9,
-                coalesce(gem.several, FALSE) AS several, reverse_map.category AS by_reverse,
+                coalesce(gem.several, FALSE) AS several,
+                coalesce(reverse_map.category, by_name.category) AS by_reverse,
                 coalesce(by_code.category, by_value.category, by_bare.category) AS by_site,
                 CASE WHEN ten AND nine THEN NULL
                     WHEN named_icd10 OR known.category IS NOT NULL THEN 10
                     WHEN gem.icd9cm IS NOT NULL THEN 9 END AS system
             FROM shaped s
             LEFT JOIN gem ON gem.icd9cm = replace(
-                CASE WHEN vocabulary = 'ICD9CM' THEN bare WHEN nine THEN written END, '.', '')
+                CASE WHEN vocabulary = 'ICD9CM' AND regexp_matches(bare, '{ICD9_SHAPE}') THEN bare
+                    WHEN nine THEN written END, '.', '')
             LEFT JOIN known_categories known ON known.category = IF(ten, left(written, 3), NULL)
             LEFT JOIN reverse_map ON reverse_map.concept_id = s.concept_id
+            LEFT JOIN (SELECT code, min(category) AS category FROM reverse_map GROUP BY code) by_name
+                ON by_name.code = s.code AND NOT named
             LEFT JOIN site_map by_code ON by_code.key = upper(s.code)
-            LEFT JOIN site_map by_value ON by_value.key = upper(source_value)
+            LEFT JOIN site_map by_value ON by_value.key = nullif(upper(source_value), '')
             LEFT JOIN site_map by_bare ON by_bare.key = IF(unknown, NULL, bare)
         )
         SELECT *, coalesce({", ".join(routes.values())}) AS category, {route} AS route

@@ -33,6 +33,7 @@ SPLIT_NAMES = {
     "validation": meds.tuning_split,
     "longitudinal": meds.held_out_split,
 }
+FOLLOW_UP = "metadata/follow_up.parquet"  # MEDS has no place of its own for observation periods
 LARGEST_FLOAT32 = 3.4e38
 
 
@@ -65,6 +66,11 @@ def write(engine: Engine, descriptions: str, name: str, root: Path) -> None:
         f"SELECT subject_id, CASE split {names} END AS split FROM people ORDER BY subject_id",
         root / meds.subject_splits_filepath,
     )
+    engine.write_parquet(
+        """SELECT subject_id, CAST(time AS DATE) AS first_day, CAST(end_time AS DATE) AS last_day
+            FROM judged WHERE kind = 'period' AND dropped IS NULL""",
+        root / FOLLOW_UP,
+    )
     metadata = {
         "dataset_name": name,
         "etl_name": "castalia",
@@ -84,6 +90,7 @@ def data_files(root: Path) -> list[Path]:
 
 def open_dataset(engine: Engine, root: Path) -> None:
     engine.open_parquet("events", data_files(root))
+    engine.open_parquet("periods", [root / FOLLOW_UP])
     engine.open_parquet("codes", [root / meds.code_metadata_filepath])
     engine.open_parquet("subject_splits", [root / meds.subject_splits_filepath])
 

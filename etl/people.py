@@ -1,6 +1,8 @@
 """One row a person: their ids, split, sex, birth and death."""
 
 from etl.engines import Engine
+from etl.extract import Reader
+from etl.id_lists import load_ids, load_merges
 from etl.sql import first_reason, literal
 from etl.summary import Summary, total
 
@@ -23,11 +25,27 @@ def split_of(lot: str) -> str:
     return first_reason(reasons)
 
 
-def make_roster(engine: Engine, people: str, table: str, salt: str, summary: Summary) -> None:
+def make_roster(reader: Reader, people: str, table: str, summary: Summary) -> None:
     """The table `roster`: everyone listed, once, with the reason if they cannot be used."""
+    engine, cohort = reader.engine, reader.site.cohort
+    engine.table("source_people", people)
+    load_merges(reader)
+    rules = (
+        {"merged into another record": "source_id IN (SELECT source_id FROM merges)"}
+        if cohort.merged
+        else {}
+    )
+    for name, file, reason, test in [
+        ("excluded", cohort.exclude, "on the exclude list", "IN"),
+        ("included", cohort.include, "not on the include list", "NOT IN"),
+    ]:
+        if file:
+            summary.facts[f"{name}_not_found"] = load_ids(reader, name, file, "source_people")
+            rules[reason] = f"source_id {test} (SELECT source_id FROM {name})"
     month, day = "coalesce(birth_month, 1)", "IF(birth_month IS NULL, 1, coalesce(birth_day, 1))"
     dropped = first_reason(
         {
+            **rules,
             "unreadable": "unreadable IS NOT NULL",
             "listed more than once": "copy > 1",
             NO_BIRTH: "birth_year IS NULL",
@@ -38,14 +56,15 @@ def make_roster(engine: Engine, people: str, table: str, salt: str, summary: Sum
         "listed",
         f"""SELECT *, {dropped} AS dropped FROM (
             SELECT source_id, coalesce(sex, 'unknown') AS sex, birth_year, unreadable,
-                birth_month IS NULL AS year_only, {lot("source_id", salt)} AS lot,
+                birth_month IS NULL AS year_only, {lot("source_id", cohort.salt)} AS lot,
                 try_cast(birth_year || '-' || {month} || '-' || {day} AS DATE) AS earliest_birth,
                 row_number() OVER (PARTITION BY source_id
                     ORDER BY unreadable NULLS FIRST, birth_year, birth_month, birth_day, sex) AS copy
-            FROM ({people}))""",
+            FROM source_people)""",
     )
     counts = engine.rows(
-        """SELECT dropped, unreadable, sex, count(*) AS people FROM listed
+        """SELECT dropped, IF(dropped = 'unreadable', unreadable, NULL) AS unreadable, sex,
+            count(*) AS people FROM listed
             GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"""
     )
     listed = total(counts, "people")
@@ -76,7 +95,7 @@ def make_roster(engine: Engine, people: str, table: str, salt: str, summary: Sum
     summary.measure("sexes", total(counts, "people", sex="unknown", dropped=None), listed, table)
 
 
-def make_people(engine: Engine) -> None:
+def make_people(engine: Engine, is_sample: bool) -> None:
     """The table `people`, from `roster` and what `records` say of births and deaths."""
     contact = "kind NOT IN ('death', 'period')"
     engine.table(
@@ -87,7 +106,7 @@ def make_people(engine: Engine) -> None:
                     WHEN year(first_record) = birth_year THEN CAST(first_record AS DATE)
                     ELSE make_date(CAST(birth_year AS INTEGER), 6, 15) END AS birth_date,
                 CAST(died AS DATE) AS death_date
-            FROM roster LEFT JOIN (
+            FROM roster {"" if is_sample else "LEFT"} JOIN (
                 SELECT subject_id, min(time) FILTER (WHERE NOT before_birth) AS first_record,
                     max(time) FILTER (WHERE kind = 'death') AS died,
                     CAST(max(time) FILTER (WHERE {contact}) AS DATE) AS last_contact,

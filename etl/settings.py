@@ -13,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Discriminator,
     Field,
+    PlainValidator,
     Strict,
     StringConstraints,
     Tag,
@@ -35,9 +36,25 @@ def _beside_site_file(path: Path, info: ValidationInfo) -> Path:
     return ((info.context or {}).get("folder", Path()) / path.expanduser()).resolve()
 
 
+def _location(written: Any, info: ValidationInfo) -> Path | str:
+    if not isinstance(written, str | Path):
+        raise ValueError("it must be a path or a database url")
+    if "://" not in str(written):
+        return _beside_site_file(Path(written), info)
+    if not re.match("postgres(ql)?://", str(written)):
+        raise ValueError("the only urls that can be read start with postgresql://")
+    if re.search(r"://[^@]*:.*@|password=", str(written), re.I):
+        raise ValueError("a password must not be in the url: put it in PGPASSWORD or ~/.pgpass")
+    return written
+
+
+def as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
 def _rising(cuts: tuple[float, float]) -> tuple[float, float]:
     if cuts[0] >= cuts[1]:
-        raise ValueError("the first cut point must be below the second")
+        raise ValueError("the first number must be below the second")
     return cuts
 
 
@@ -48,6 +65,7 @@ def _not_empty(duration: Duration) -> Duration:
 
 
 SitePath = Annotated[Path, AfterValidator(_beside_site_file)]
+Location = Annotated[Path | str, PlainValidator(_location)]  # text only for a url
 CutPoints = Annotated[tuple[float, float], AfterValidator(_rising)]
 Day = Annotated[date, Field(ge=date(1800, 1, 1), le=date(2500, 1, 1))]
 Concepts = tuple[int | str, ...]  # OMOP concept ids, or event codes such as "LOINC/39156-5"
@@ -61,34 +79,41 @@ class Settings(BaseModel):
 class Reading(Settings):
     """Where the extract is and how its files are written."""
 
-    source: Literal["omop"]
-    path: SitePath
-    vocabulary: SitePath | None = None
+    source: str
+    path: Location
+    schemas: Annotated[tuple[str, ...], BeforeValidator(as_list)] = Field((), alias="schema")
+    vocabulary: Location | None = None
     encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
     date_order: Literal["dmy", "mdy"] | None = None
+    two_digit_years_from: int | None = Field(None, ge=1800, le=2200)
+    day_numbers: Literal["sas", "excel"] | None = None
+    options: Any = Settings()  # the source's own
 
 
 class Codes(Settings):
     """How this site's codes are understood."""
 
     source_values: Literal["icd10", "icd9cm", "mixed"] | None = None
-    map: SitePath | None = None
-    exclude_types: tuple[int | str, ...] = ()
-    exclude_statuses: tuple[int | str, ...] = ()
+    map: Annotated[tuple[SitePath, ...], BeforeValidator(as_list)] = ()
+    short_icd9: Annotated[bool, Strict()] = False
+    icd8_map: SitePath | None = None
+    exclude_types: tuple[int | str, ...] | None = None  # else the source's own
+    exclude_statuses: tuple[int | str, ...] | None = None
+    dating: Literal["end", "start"] = "end"
     billing_types: tuple[int, ...] = BILLING_TYPES
 
 
 class Lifestyle(Settings):
     """Where this site records body size, smoking and drinking."""
 
-    bmi: Concepts = (3038553, "LOINC/39156-5")
+    bmi: Concepts = (3038553, "LOINC/39156-5", "BMI (kg/m2)")
     weight: Concepts = (3025315, "LOINC/29463-7")
     height: Concepts = (3036277, "LOINC/8302-2")
     alcohol: Concepts = (46235357, "LOINC/75626-2")
     smoking: Concepts = (43054909, "LOINC/72166-2")
-    smoking_low: Concepts = (45879404, 45883458)
-    smoking_mid: Concepts = (45884037,)
-    smoking_high: Concepts = (45881517,)
+    smoking_low: Concepts = (45879404, 45883458, "never smoker", "former smoker")
+    smoking_mid: Concepts = (45884037, "current some day smoker")
+    smoking_high: Concepts = (45881517, "current every day smoker")
 
 
 class TokenRules(Settings):
@@ -149,6 +174,10 @@ class Cohort(Settings):
     washout: DurationSetting = YEAR
     follow_up: Literal["auto", "periods", "contacts"] = "auto"
     contact_span: Annotated[DurationSetting, AfterValidator(_not_empty)] = Duration(months=24)
+    ages: CutPoints | None = None
+    include: SitePath | None = None
+    exclude: SitePath | None = None
+    merged: SitePath | None = None
     salt: str = "castalia"
     min_cases: int = Field(25, ge=5)
     deaths_complete: Annotated[bool, Strict()] = True
@@ -158,3 +187,22 @@ class Compute(Settings):
     """What the engine may use."""
 
     memory: Annotated[str, StringConstraints(pattern=r"^\d+(\.\d+)? ?[MG]B$")] | None = None
+
+
+class Site(Reading):
+    # The name becomes a folder and a Dagster partition.
+    name: Annotated[str, StringConstraints(pattern=r"^\w([\w .-]{0,62}\w)?$")]
+    cohort: Cohort = Cohort()
+    codes: Codes = Codes()
+    lifestyle: Lifestyle = Lifestyle()
+    tokens: TokenRules = TokenRules()
+    engine: Compute = Compute()
+
+
+def named_files(settings: Any) -> list[Path]:
+    """Every path among some settings, however nested."""
+    if isinstance(settings, Settings):
+        settings = tuple(vars(settings).values())
+    if isinstance(settings, tuple):
+        return [file for part in settings for file in named_files(part)]
+    return [settings] if isinstance(settings, Path) else []

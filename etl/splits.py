@@ -4,6 +4,7 @@ from datetime import date
 from pathlib import Path
 
 from etl import icd
+from etl.duration import Duration
 from etl.engines import Engine
 from etl.people import SPLIT_TENTHS
 from etl.settings import AgeCutoff, Cohort, EventCutoff
@@ -14,6 +15,7 @@ from etl.tokens import IS_OUTCOME
 SPLITS = tuple(SPLIT_TENTHS)
 TABLES = (*SPLITS, "exposure", "landmarks", "outcomes")
 DAYS_THAT_COUNT_AS_FROM_BIRTH = 30
+OTHER_AGE = "outside the cohort's ages"
 
 Moment = date | AgeCutoff | EventCutoff
 
@@ -27,7 +29,7 @@ def build_splits(
 ) -> Summary:
     cutoff = resolve_cutoff(cohort, data_end)
     training_end = cutoff if isinstance(cutoff, date) else data_end
-    engine.table("spells", _spells(cohort, data_end))
+    engine.table("spells", _spells(cohort, cutoff, data_end))
     engine.table("everyone", _landmarks(cohort, cutoff, data_end))
     queries = {
         "train": _training_history("train", training_end),
@@ -39,7 +41,7 @@ def build_splits(
         "exposure": f"""
             SELECT subject_id, {days_between("birth_date", "washed_out")} AS from_age,
                 {days_between("birth_date", f"least(last_day, {literal(training_end)})")} AS to_age
-            FROM spells WHERE split <> 'longitudinal'
+            FROM spells WHERE split <> 'longitudinal' AND NOT other_age
                 AND washed_out < least(last_day, {literal(training_end)})""",
         "landmarks": """SELECT subject_id, IF(eligible, cutoff, NULL) AS cutoff, window_start, window_end,
             followed_to, unscored FROM everyone""",
@@ -95,29 +97,44 @@ def measure_splits(
     for table in ("longitudinal", "outcomes"):
         rows = f"{table} JOIN landmarks USING (subject_id) WHERE day > cutoff AND day <= {gap_end}"
         summary.measure("empty_gap", engine.count(rows), where=table)
-    overshoot = 0
-    if isinstance(cutoff, date):
-        overshoot = max(0, (cohort.window.after(cohort.gap.after(cutoff)) - data_end).days)
-    summary.measure("window_within_data", overshoot, where=f"the data end on {data_end}")
+    measure_window(cohort, cutoff, data_end, summary)
     counted = sum(row["people"] for row in summary.counts.get("people", []))
     summary.measure("rows_add_up", abs(engine.count("subjects") - counted), where="people")
 
 
-def _spells(cohort: Cohort, data_end: date) -> str:
+def measure_window(cohort: Cohort, cutoff: Moment, data_end: date, summary: Summary) -> None:
+    closes = cohort.window.after(cohort.gap.after(cutoff)) if isinstance(cutoff, date) else data_end
+    summary.measure(
+        "window_within_data", max(0, (closes - data_end).days), where=f"the data end on {data_end}"
+    )
+
+
+def _is_other_age(cohort: Cohort, day: str) -> str:
+    """`ages` are completed years, both ends included."""
+    if not cohort.ages:
+        return "FALSE"
+    youngest, too_old = (
+        Duration(months=round(12 * age)) for age in (cohort.ages[0], cohort.ages[1] + 1)
+    )
+    return f"({day} < {youngest.sql_after('birth_date')} OR {day} >= {too_old.sql_after('birth_date')})"
+
+
+def _spells(cohort: Cohort, cutoff: Moment, data_end: date) -> str:
     """Follow-up within the data. A diagnosis can be a case only after the day `washed_out`."""
     from_birth = f"first_day <= birth_date + {DAYS_THAT_COUNT_AS_FROM_BIRTH}"
     washed_out = f"greatest(first_day, {cohort.washout.sql_after('first_day')} - 1)"
     return f"""
         SELECT subject_id, split, birth_date, first_day,
             least(last_day, {literal(data_end)}) AS last_day,
-            IF({from_birth}, first_day, {washed_out}) AS washed_out
+            IF({from_birth}, first_day, {washed_out}) AS washed_out,
+            {_is_other_age(cohort, literal(cutoff)) if isinstance(cutoff, date) else "FALSE"} AS other_age
         FROM follow_up JOIN subjects USING (subject_id) WHERE first_day <= {literal(data_end)}"""
 
 
 def _training_history(split: str, end: date) -> str:
     return history_up_to(
         f"""(SELECT DISTINCT subject_id, {literal(end)} AS cutoff FROM spells
-            WHERE split = '{split}' AND first_day <= {literal(end)})"""
+            WHERE split = '{split}' AND NOT other_age AND first_day <= {literal(end)})"""
     )
 
 
@@ -141,6 +158,7 @@ def _landmarks(cohort: Cohort, cutoff: Moment, data_end: date) -> str:
         "never has the event that sets the cut-off": "cutoff IS NULL",
         "dead by the cut-off": "death_date <= cutoff",
         "not followed at the cut-off": "followed_to IS NULL",
+        OTHER_AGE: _is_other_age(cohort, "cutoff"),
     }
     known_later = {
         "window ends after the data": f"window_end > {literal(data_end)}",
@@ -153,7 +171,8 @@ def _landmarks(cohort: Cohort, cutoff: Moment, data_end: date) -> str:
         SELECT *, {first_reason(known_by_then)} IS NULL AS eligible,
             {first_reason(known_by_then | known_later)} AS unscored
         FROM (
-            SELECT p.subject_id, p.split, death_date, cutoff, washed_out, last_day AS followed_to,
+            SELECT p.subject_id, p.split, p.birth_date, death_date, cutoff, washed_out,
+                last_day AS followed_to,
                 {window_start} AS window_start,
                 {cohort.window.sql_after(window_start)} AS window_end
             FROM subjects p LEFT JOIN ({_moments(cutoff)}) m ON m.subject_id = p.subject_id
@@ -165,6 +184,7 @@ def _count(engine: Engine, summary: Summary, training_end: date, min_cases: int)
     untrained = first_reason(
         {
             "no follow-up before training ends": f"coalesce(entry > {literal(training_end)}, TRUE)",
+            OTHER_AGE: "other_age",
             "no time at risk after washout": "at_risk IS NULL",
         }
     )
@@ -172,7 +192,8 @@ def _count(engine: Engine, summary: Summary, training_end: date, min_cases: int)
         f"""SELECT split, IF(split = 'longitudinal', unscored, {untrained}) AS left_out,
                 count(*) AS people
             FROM everyone
-            LEFT JOIN (SELECT subject_id, min(first_day) AS entry FROM spells GROUP BY 1)
+            LEFT JOIN (SELECT subject_id, min(first_day) AS entry, bool_or(other_age) AS other_age
+                FROM spells GROUP BY 1)
                 USING (subject_id)
             LEFT JOIN (SELECT DISTINCT subject_id, TRUE AS at_risk FROM exposure) USING (subject_id)
             GROUP BY 1, 2 ORDER BY 1, 2"""

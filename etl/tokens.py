@@ -1,6 +1,5 @@
 """The second stage: events become first-occurrence tokens, subjects and their follow-up."""
 
-import re
 from collections import Counter
 from pathlib import Path
 
@@ -9,10 +8,11 @@ from etl.engines import Engine
 from etl.extract import Reader
 from etl.follow_up import end_of_month, follow_up_rule, infer_data_end, latest_credible_end, spells
 from etl.lifestyle import lifestyle_tokens
-from etl.mapping import FAILURES, UNMAPPED, mapped_diagnoses
-from etl.settings import Codes, Cohort, Lifestyle, TokenRules
-from etl.sql import days_between, first_reason, one_of, union
-from etl.summary import Row, Summary, total
+from etl.mapping import mapped_diagnoses
+from etl.settings import TokenRules
+from etl.sql import days_between, first_reason, union
+from etl.summary import Summary, total
+from etl.unmapped import NOT_MAPPED, list_unmapped
 
 TABLES = ("tokens", "subjects", "follow_up")
 # Sex comes first and death last; the rest of a day is in the order of its names.
@@ -20,23 +20,13 @@ TOKEN_ORDER = "subject_id, age_days, starts_with(token, 'sex_') DESC, token = 'd
 IS_DISEASE = "length(token) = 3"
 IS_OUTCOME = f"({IS_DISEASE} OR token = 'death')"
 
-LEFT_OUT = "left out by type or status"
-NOT_MAPPED = "not mapped"
-
-CODE_SHAPED = re.compile(r"([A-Za-z][\w-]{1,19}/)?[A-Z]{0,3}\d[\dA-Z.-]{0,17}")
-FEWEST_PEOPLE_SHOWN = 5
+LEFT_OUT = "left out by type, status or map"
 
 
-def build_tokens(
-    reader: Reader,
-    codes: Codes,
-    lifestyle: Lifestyle,
-    rules: TokenRules,
-    cohort: Cohort,
-    folder: Path,
-) -> Summary:
-    engine, summary = reader.engine, Summary()
-    _judge_diagnoses(engine, mapped_diagnoses(reader, codes), rules)
+def build_tokens(reader: Reader, folder: Path) -> Summary:
+    engine, site, summary = reader.engine, reader.site, Summary()
+    lifestyle, rules, cohort = site.lifestyle, site.tokens, site.cohort
+    _judge_diagnoses(engine, mapped_diagnoses(reader), rules)
     engine.table(
         "first_diagnoses",
         """SELECT subject_id, min(day) AS day, category AS token, count(*) AS rows
@@ -64,6 +54,7 @@ def build_tokens(
     open_tokens(engine, folder)
     summary.facts["follow_up"] = rule
     _count(engine, summary)
+    list_unmapped(engine, folder, summary)
     measure_tokens(engine, summary)
     return summary
 
@@ -78,7 +69,7 @@ def measure_tokens(engine: Engine, summary: Summary) -> None:
     considered = total(rows) - total(rows, dropped=LEFT_OUT)
     summary.measure("diagnoses", total(rows, dropped=None))
     summary.measure(
-        "unmapped", total(rows, dropped=NOT_MAPPED), considered, _why_unmapped(engine, rows)
+        "unmapped", total(rows, dropped=NOT_MAPPED), considered, summary.facts["why_unmapped"]
     )
     summary.measure("sex_impossible", summary.facts["other_sex"], considered)
     found = engine.row(
@@ -114,8 +105,7 @@ def _judge_diagnoses(engine: Engine, mapped: str, rules: TokenRules) -> None:
         "categories",
         f"""SELECT category, {icd.within("category", rules.diseases)} AS wanted,
                 {icd.only_sex("category")} AS only_sex
-            FROM (SELECT category FROM spellings UNION SELECT as_icd9 FROM spellings
-                UNION SELECT as_icd10 FROM spellings)""",
+            FROM found_categories""",
     )
     dropped = first_reason(
         {
@@ -127,7 +117,7 @@ def _judge_diagnoses(engine: Engine, mapped: str, rules: TokenRules) -> None:
     )
     engine.view(
         "diagnoses",
-        f"""SELECT subject_id, day, vocabulary, label, category, route, {dropped} AS dropped,
+        f"""SELECT subject_id, day, code, vocabulary, label, category, route, {dropped} AS dropped,
                 coalesce(sex <> only_sex AND sex <> 'unknown', FALSE) AS other_sex
             FROM ({mapped}) LEFT JOIN categories USING (category) JOIN persons USING (subject_id)""",
     )
@@ -155,8 +145,17 @@ def _count(engine: Engine, summary: Summary) -> None:
     summary.facts["data_end"] = infer_data_end(by_month)
     summary.facts["latest_credible_end"] = latest_credible_end(by_month)
     summary.facts["last_diagnosis_month"] = end_of_month(max(by_month)) if by_month else None
-    any_unmapped = any(route in FAILURES for route, _ in by_fate)
-    summary.counts["unmapped"] = _commonest_unmapped(engine) if any_unmapped else []
+    summary.counts["statuses"] = engine.rows(
+        """SELECT record_type, status, count(*) AS rows FROM events WHERE kind = 'diagnosis'
+            GROUP BY 1, 2 ORDER BY rows DESC, 1, 2 LIMIT 20"""
+    )
+    summary.counts["vocabularies"] = engine.rows(
+        """SELECT IF(contains(code, '/'), split_part(code, '/', 1), NULL) AS vocabulary,
+                CAST(sum(rows) AS BIGINT) AS rows
+            FROM (SELECT code, count(*) AS rows FROM events
+            WHERE kind NOT IN ('sex', 'birth', 'death') GROUP BY code)
+            GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 20"""
+    )
     summary.counts["by_year"] = engine.rows(
         """SELECT year(time) AS year, kind, count(*) AS rows FROM events
             WHERE kind NOT IN ('sex', 'birth') GROUP BY 1, 2 ORDER BY 1, 2"""
@@ -166,31 +165,3 @@ def _count(engine: Engine, summary: Summary) -> None:
             FROM tokens JOIN subjects USING (subject_id) WHERE {IS_DISEASE}
             GROUP BY 1, 2 ORDER BY 1, 2"""
     )
-
-
-def _why_unmapped(engine: Engine, rows: list[Row]) -> str:
-    if not total(rows, dropped=NOT_MAPPED):
-        return ""
-    commonest = engine.row(
-        f"""SELECT route, vocabulary FROM diagnoses WHERE dropped = '{NOT_MAPPED}'
-            GROUP BY 1, 2 ORDER BY count(*) DESC, 1, 2 LIMIT 1"""
-    )
-    if commonest["route"] != UNMAPPED:
-        return f"mostly: {commonest['route']}"
-    if commonest["vocabulary"]:
-        return f"mostly {commonest['vocabulary']} codes"
-    return "mostly rows whose concept is not in the vocabulary, or source value is empty or unidentified"
-
-
-def _commonest_unmapped(engine: Engine) -> list[Row]:
-    """Source values can be free text, so only code-shaped ones that many people share are named."""
-    common = engine.rows(
-        f"""SELECT label, min(route) AS route, count(*) AS rows, count(DISTINCT subject_id) AS people
-            FROM diagnoses WHERE {one_of("route", FAILURES)} GROUP BY label
-            HAVING count(DISTINCT subject_id) >= {FEWEST_PEOPLE_SHOWN}
-            ORDER BY people DESC, label LIMIT 25"""
-    )
-    return [
-        row | {"label": row["label"] if CODE_SHAPED.fullmatch(row["label"]) else None}
-        for row in common
-    ]

@@ -1,12 +1,19 @@
 """A gate as a Great Expectations suite, run on a stage's measures."""
 
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 os.environ["GX_ANALYTICS_ENABLED"] = "false"  # read as the library is imported
 
+# It imports pyspark wherever that is installed, which is slow and can end the process.
+_hidden = sys.modules.setdefault("pyspark", None) is None  # type: ignore[arg-type]
 import great_expectations as gx
+
+if _hidden:
+    del sys.modules["pyspark"]
+
 import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 from great_expectations.expectations import ExpectColumnValuesToBeBetween
@@ -17,9 +24,10 @@ from expectations.verdict import Finding, Measure, Verdict
 
 def suite(gate: str, tolerances: Tolerances) -> gx.ExpectationSuite:
     def expectation(rule: Rule) -> ExpectColumnValuesToBeBetween:
-        most = getattr(tolerances, rule.tolerance) if rule.tolerance else 0
-        limit = {"max_value": most} if rule.at_least is None else {"min_value": rule.at_least}
-        return ExpectColumnValuesToBeBetween(column=rule.check, description=rule.title, **limit)
+        least, most = rule.limits(tolerances)
+        return ExpectColumnValuesToBeBetween(
+            column=rule.check, description=rule.title, min_value=least, max_value=most
+        )
 
     return gx.ExpectationSuite(gate, [expectation(rule) for rule in SUITES[gate]])
 
@@ -27,7 +35,7 @@ def suite(gate: str, tolerances: Tolerances) -> gx.ExpectationSuite:
 def judge(gate: str, rows: Iterable[Mapping[str, Any]], tolerances: Tolerances) -> Verdict:
     """The table has a row for each measure and a column for each check; a missing column fails."""
     measures = [Measure(**row) for row in rows]
-    table = pd.DataFrame([{m.check: m.count / max(m.of, 1)} for m in measures])
+    table = pd.DataFrame([{m.check: m.share} for m in measures])
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     asset = context.data_sources.add_pandas("castalia").add_dataframe_asset(gate)

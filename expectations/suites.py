@@ -36,6 +36,10 @@ class Rule:
     at_least: int | None = None
     bad_input: bool = False  # the files are at fault, more than what they say
 
+    def limits(self, tolerances: Tolerances) -> tuple[float, float | None]:
+        most = getattr(tolerances, self.tolerance) if self.tolerance else 0
+        return (self.at_least, None) if self.at_least else (0, most)
+
 
 OUR_FAULT = "No extract should cause this: it is a fault in Castalia. Please report this message."
 ROWS_ADD_UP = Rule("rows_add_up", "Rows add up", "rows are neither kept nor dropped", OUR_FAULT)
@@ -48,9 +52,10 @@ SUITES: dict[str, tuple[Rule, ...]] = {
         Rule("records", "There are records", "clinical records",
              "The extract's clinical tables are empty.", at_least=1, bad_input=True),
         Rule("unreadable", "Values can be read", "rows are empty or unreadable in this column",
-             "Dates need a four-digit year; for dates like 01/02/2020, set date_order = \"dmy\" or"
-             " \"mdy\" in the site file. Concept ids must be whole numbers, and no id may be in"
-             " scientific notation. Mend the extract, or let a share of such rows be dropped.",
+             "Ambiguous dates need a setting in the site file: date_order = \"dmy\" or \"mdy\" for"
+             " 01/02/2020, two_digit_years_from = 1930 (say) for 17-NOV-85, and day_numbers ="
+             " \"sas\" or \"excel\" for 20454. Concept ids must be whole numbers, and no id may be"
+             " in scientific notation. Else mend the extract, or let such rows be dropped.",
              tolerance="max_unreadable", bad_input=True),
         Rule("duplicate_people", "Each person is listed once", "rows repeat a person's id",
              "A shard may have been delivered twice, or a spreadsheet may have rounded long ids."
@@ -66,6 +71,10 @@ SUITES: dict[str, tuple[Rule, ...]] = {
              "rows are of someone who is not in the table of people",
              "That table may be cut short or from another delivery, or its ids written another way"
              " (with leading zeros, say).", tolerance="max_unknown_people"),
+        Rule("joins", "Records find the row that dates them",
+             "rows have no contact or admission to join, or several that differ",
+             "That table may be cut short or from another delivery, or its keys reused.",
+             tolerance="max_unknown_people"),
         Rule("implausible_dates", "Dates lie within life",
              "rows are before birth, over 60 days after death, or impossibly dated",
              "Look for filler dates such as 1900-01-01, dates shifted in only some tables, and"
@@ -75,16 +84,17 @@ SUITES: dict[str, tuple[Rule, ...]] = {
     ),
     "tokens": (
         Rule("unmapped", "Diagnoses reach ICD-10", "diagnoses have no ICD-10 category",
-             "Castalia never guesses a code system. In the site file, either: point `vocabulary` to"
-             " a full OHDSI Athena download with ICD-10, which maps SNOMED and other standard"
-             " concepts back; or, under [codes], say what the source values are (source_values ="
-             " \"icd10\", \"icd9cm\" or \"mixed\"), name a file of your own with the columns code"
-             " and icd10 (map = \"map.csv\"), or leave out rows that are not diagnoses"
-             " (exclude_types). The data report lists the commonest unmapped codes.",
+             "Castalia never guesses a code system. For SNOMED, point `vocabulary` in the site file"
+             " to an OHDSI Athena download with ICD-10. Under [codes], source_values = \"icd10\","
+             " \"icd9cm\" or \"mixed\" says what bare codes are, short_icd9 = true reads"
+             " ICD-9-CM codes that lack their last digits, icd8_map names the published map"
+             " of ICD-8, and exclude_types leaves out rows that are not diagnoses. For any others,"
+             " run `castalia export SITE.toml unmapped --out map.csv`, fill in its column icd10,"
+             " and set map = \"map.csv\".",
              tolerance="max_unmapped"),
         Rule("diagnoses", "There are diagnoses", "diagnoses that give a token",
              "Check that the diagnosis table has rows, and that exclude_types, exclude_statuses and"
-             " `diseases` leave some.", at_least=1),
+             " `diseases` leave some. In i2b2, the prefix of diagnoses may need naming.", at_least=1),
         Rule("sex_impossible", "Diagnoses fit the person's sex", "diagnoses are of the other sex",
              "Sex may be coded the other way round, people mislinked, or the code system declared"
              " wrongly. Such diagnoses stay as history and are never scored.",

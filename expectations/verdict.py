@@ -1,6 +1,7 @@
 """What a gate found, and how to say it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -12,6 +13,10 @@ class Measure(BaseModel):
     where: str = ""
     count: int
     of: int = 1
+
+    @property
+    def share(self) -> float:
+        return self.count / max(self.of, 1)
 
 
 class Finding(BaseModel):
@@ -55,9 +60,19 @@ class Verdict(BaseModel):
         return "\n".join([f"The {self.gate} gate failed.", *failed])
 
 
+def preview(gate: str, rows: Iterable[Mapping[str, Any]], tolerances: Tolerances) -> Verdict:
+    """What a gate would say of the measures that a sample gives. It lets nothing through."""
+    measures, findings = [Measure(**row) for row in rows], []
+    for rule in SUITES[gate]:
+        least, most = rule.limits(tolerances)
+        own = (measure for measure in measures if measure.check == rule.check)
+        faults = [m for m in own if m.share < least or (most is not None and m.share > most)]
+        findings.append(Finding(check=rule.check, passed=not faults, faults=faults))
+    return Verdict(gate=gate, tolerances=tolerances, findings=findings)
+
+
 def _describe(rule: Rule, fault: Measure, show: Callable[[int], str], hidden_below: int) -> str:
     text = f"{show(fault.count)} {rule.counted}"
     if rule.tolerance and min(fault.count, fault.of - fault.count or fault.of) >= hidden_below:
-        share = fault.count / max(fault.of, 1)
-        text = f"{fault.count:,} of {fault.of:,} ({share:.1%}) {rule.counted}"
+        text = f"{fault.count:,} of {fault.of:,} ({fault.share:.1%}) {rule.counted}"
     return f"{text} ({fault.where})." if fault.where else f"{text}."

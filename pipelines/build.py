@@ -6,10 +6,10 @@ from datetime import date
 from pathlib import Path
 
 from etl.engines import Engine
-from etl.events import build_events, open_events
-from etl.extract import Reader, fingerprint
-from etl.settings import Reading
-from etl.sources import SOURCES
+from etl.events import all_tables, build_events, open_events
+from etl.extract import Reader, open_extract
+from etl.extract.parts import file_mark
+from etl.settings import Reading, named_files
 from etl.splits import build_splits, open_splits
 from etl.summary import Summary
 from etl.tokens import build_tokens, open_tokens
@@ -28,23 +28,32 @@ OPENERS = {"events": open_events, "tokens": open_tokens, "splits": open_splits}
 
 class Build:
     def __init__(self, workspace: Workspace, site: Site) -> None:
-        self.workspace, self.site = workspace, site
+        self.workspace, self.site, self.extract = workspace, site, open_extract(site)
         self.folder = workspace.folder("sites", site.name)
-        self.fingerprint = fingerprint(self.extract_files())
+        self.fingerprint = self.extract.fingerprint(all_tables(site))
         codes, cohort = site.codes, site.cohort
         reading = site.model_dump(include={"name", *Reading.model_fields})
-        events = key(self.fingerprint, reading, codes.billing_types, cohort.salt)
-        code_map = fingerprint([codes.map] if codes.map else [])
+        lists = (cohort.include, cohort.exclude, cohort.merged)
+        dating = codes.model_dump(include={"dating", "billing_types", "exclude_statuses"})
+        events = key(
+            self.fingerprint,
+            reading,
+            _marks(site.options),
+            dating,
+            cohort.salt,
+            lists,
+            _marks(lists),
+        )
         following = cohort.model_dump(include={"follow_up", "contact_span"})
-        tokens = key(events, codes, code_map, site.lifestyle, site.tokens, following)
+        tokens = key(events, codes, _marks(codes), site.lifestyle, site.tokens, following)
         self.keys = {"events": events, "tokens": tokens, "splits": key(tokens, cohort)}
 
     def __getitem__(self, stage: str) -> Stage:
         return Stage(self.workspace.folder("sites", self.site.name, stage) / self.keys[stage])
 
     def extract_files(self) -> list[Path]:
-        tables = SOURCES[self.site.source].find(self.site, self.site.codes)
-        return [file for files in tables.values() for file in files]
+        parts = (part for table in all_tables(self.site) for part in self.extract.find(table))
+        return [file for part in parts for file in part.files()]
 
     @property
     def data_end(self) -> date:
@@ -67,6 +76,7 @@ class Build:
                 draft = Stage(new)
                 draft.data.mkdir()
                 stage.commit(draft, self._run(name, engine, draft.data))
+        self.extract.close()  # a snapshot that stays open holds a database back
         return stage
 
     def verdict(self, gate: str) -> Verdict:
@@ -110,7 +120,7 @@ class Build:
         return self[GATES[gate]].folder / f"verdict-{gate}-{key(self.site.gates)}.json"
 
     def _run(self, name: str, engine: Engine, folder: Path) -> Summary:
-        site = self.site
+        site, reader = self.site, Reader(engine, self.site, self.extract)
         if name == "splits":
             credible = self["tokens"].summary.facts["latest_credible_end"]
             return build_splits(
@@ -121,13 +131,18 @@ class Build:
                 folder,
             )
         if name == "tokens":
-            reader = Reader(engine, site)
-            return build_tokens(
-                reader, site.codes, site.lifestyle, site.tokens, site.cohort, folder
-            )
-        summary = build_events(engine, site.name, site, site.codes, site.cohort.salt, folder)
-        if fingerprint(self.extract_files()) != self.fingerprint:
+            return build_tokens(reader, folder)
+        summary = build_events(reader, folder)
+        # A database is read in one snapshot; files have no such thing.
+        if (
+            isinstance(site.path, Path)
+            and open_extract(site).fingerprint(all_tables(site)) != self.fingerprint
+        ):
             raise InputError(
                 f"{site.path} changed while it was read. Run again once it has settled."
             )
         return summary
+
+
+def _marks(settings: object) -> list[object]:
+    return [file_mark(file) for file in named_files(settings)]

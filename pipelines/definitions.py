@@ -9,12 +9,15 @@ warnings.filterwarnings("ignore", category=dg.PreviewWarning)
 
 from pipelines.assets import ASSETS  # noqa: E402
 from pipelines.checks import CHECKS  # noqa: E402
-from pipelines.jobs import JOBS  # noqa: E402
+from pipelines.jobs import SELECTIONS, job  # noqa: E402
 from pipelines.resources import Castalia  # noqa: E402
 
-defs = dg.Definitions(
-    assets=ASSETS,
-    asset_checks=CHECKS,
-    jobs=JOBS,
-    resources={"castalia": Castalia.configure_at_launch()},
-)
+
+def definitions(resource: object, selections: dict[str, list[str]]) -> dg.Definitions:
+    jobs = [job(name, assets) for name, assets in selections.items()]
+    return dg.Definitions(
+        assets=ASSETS, asset_checks=CHECKS, jobs=jobs, resources={"castalia": resource}
+    )
+
+
+defs = definitions(Castalia.configure_at_launch(), SELECTIONS)

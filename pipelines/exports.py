@@ -5,20 +5,23 @@ from pathlib import Path
 
 from etl import exports
 from etl.splits import SPLITS
+from etl.unmapped import write_worksheet
 from pipelines.build import Build
 from pipelines.errors import InputError
 from pipelines.outputs import check_file, check_folder, new_file, new_folder
 from pipelines.workspace import PRIVATE
 
-# Each export, and the last stage that it needs.
+# Each export, and the last gate that it must have passed.
 NEEDS = {
     "meds": "events",
-    "labels": "splits",
+    "unmapped": "events",  # it is needed most when the tokens gate fails
+    "labels": "outcomes",
+    "delphi-bin": "splits",
     "tokens": "tokens",
     "subjects": "tokens",
     **dict.fromkeys(SPLITS, "splits"),
 }
-FOLDERS = ("meds", "labels")
+FOLDERS = {"labels": exports.write_labels, "delphi-bin": exports.write_delphi, "meds": None}
 
 
 def check_export(build: Build, what: str, out: Path) -> None:
@@ -31,14 +34,16 @@ def check_export(build: Build, what: str, out: Path) -> None:
 
 
 def export(build: Build, what: str, out: Path) -> None:
-    build.demand("outcomes" if what == "labels" else NEEDS[what])
+    build.demand(NEEDS[what])
     with new_folder(out, f"{what} export") if what in FOLDERS else new_file(out) as draft:
         if what == "meds":
             shutil.copytree(build["events"].data / "meds", draft, dirs_exist_ok=True)
+        elif what == "unmapped":
+            write_worksheet(build.make("tokens").data, draft)
         else:
             with build.reading(NEEDS[what]) as engine:
-                if what == "labels":
-                    exports.write_labels(engine, draft)
+                if write := FOLDERS.get(what):
+                    write(engine, draft)
                 elif what == "subjects":
                     exports.write_subjects(engine, draft)
                 else:

@@ -1,5 +1,7 @@
 """The jobs: each target, with what it needs."""
 
+from typing import Any
+
 import dagster as dg
 
 STAGES = ["events", "tokens", "splits"]
@@ -10,7 +12,6 @@ SELECTIONS = {
     "predict": ["events", "tokens", "predictions"],
 }
 
-JOBS = [
-    dg.define_asset_job(name, assets, executor_def=dg.in_process_executor)
-    for name, assets in SELECTIONS.items()
-]
+
+def job(name: str, assets: list[str]) -> Any:
+    return dg.define_asset_job(name, assets, executor_def=dg.in_process_executor)

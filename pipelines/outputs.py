@@ -27,9 +27,11 @@ def check_folder(out: Path, kind: str) -> None:
 
 def check_file(out: Path, extract: Iterable[Path]) -> None:
     if out.is_dir():
-        raise InputError(f"{out} is a folder, and one Parquet file is to be written there.")
+        raise InputError(f"{out} is a folder, and one file is to be written there.")
     if out.exists() and (out.suffix != ".parquet" or any(map(out.samefile, extract))):
-        raise InputError(f"{out} is not an earlier output. Choose another name.")
+        raise InputError(
+            f"{out} is there already, and is not an earlier Parquet output. Choose another name."
+        )
 
 
 @contextmanager

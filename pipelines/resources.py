@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import dagster as dg
+from pydantic import PrivateAttr
 
 from etl.settings import TokenRules
 from model.bundle import Bundle, describe
@@ -20,7 +21,15 @@ class Castalia(dg.ConfigurableResource):
     site_file: str | None = None  # else the file registered under the partition's name
     bundle: str | None = None  # a frozen bundle to use; the site is then tokenised by its rules
 
+    _builds: dict[str, Build] = PrivateAttr(default_factory=dict)
+
     def build(self, name: str) -> Build:
+        """The same one all through a run, so that every asset sees the same state of the extract."""
+        if (key := self.site_file or name) not in self._builds:
+            self._builds[key] = self._open(name)
+        return self._builds[key]
+
+    def _open(self, name: str) -> Build:
         workspace = Workspace(self.workspace)
         site = load_site(Path(self.site_file or workspace.site_file(name)))
         if self.bundle:

@@ -7,7 +7,7 @@ import dagster as dg
 from dagster._core.errors import DagsterAssetCheckFailedError
 
 from pipelines.build import GATES, Build
-from pipelines.definitions import defs
+from pipelines.definitions import definitions
 from pipelines.errors import CastaliaError
 from pipelines.instance import open_instance
 from pipelines.jobs import SELECTIONS
@@ -36,14 +36,14 @@ class Runner:
             "resources": {"castalia": {"config": self.resource.model_dump(exclude_none=True)}},
             "ops": {assets[-1]: {"config": given}} if given else {},
         }
+        # Not one made anew from the config, which would look at the extract a second time.
+        same_resource = dg.ResourceDefinition(
+            lambda _: self.resource, Castalia.to_config_schema().as_field()
+        )
         with open_instance(self.build.workspace, [self.site_file]) as instance:
             try:
-                result = defs.resolve_job_def(job).execute_in_process(
-                    run_config,
-                    instance,
-                    partition_key=self.build.site.name,
-                    asset_selection=[dg.AssetKey(name) for name in assets] if until else None,
-                )
+                resolved = definitions(same_resource, {job: assets}).resolve_job_def(job)
+                result = resolved.execute_in_process(run_config, instance, self.build.site.name)
             except dg.DagsterExecutionInterruptedError:
                 raise KeyboardInterrupt from None
             except DagsterAssetCheckFailedError:

@@ -2,29 +2,22 @@
 
 import tomllib
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import Any, get_args
 
-from pydantic import StringConstraints, ValidationError
+from pydantic import BaseModel, Field, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
-from etl.settings import Codes, Cohort, Compute, Lifestyle, Reading, TokenRules
+from etl import settings
+from etl.sources import SOURCES
 from expectations.suites import Tolerances
 from pipelines.errors import InputError
 
-# The name becomes a folder and a Dagster partition.
-Name = Annotated[str, StringConstraints(pattern=r"^\w([\w .-]{0,62}\w)?$")]
 
-
-class Site(Reading):
-    name: Name
+class Site(settings.Site):
     population: str | None = None
-    cohort: Cohort = Cohort()
-    codes: Codes = Codes()
-    lifestyle: Lifestyle = Lifestyle()
-    tokens: TokenRules = TokenRules()
     gates: Tolerances = Tolerances()
-    engine: Compute = Compute()
 
     @property
     def population_name(self) -> str:
@@ -34,31 +27,67 @@ class Site(Reading):
 def load_site(file: Path) -> Site:
     try:
         written = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-        return Site.model_validate(written, context={"folder": file.parent})
-    except ValidationError as error:
-        problems = "".join(f"\n- {_explain(detail)}" for detail in error.errors())
-        raise InputError(f"The site file {file} has errors:{problems}") from None
     except (OSError, ValueError) as error:
         raise InputError(f"The site file {file} cannot be read: {error}") from None
+    return as_site(written, file)
 
 
-def _explain(detail: ErrorDetails) -> str:
-    key = ".".join(part for part in detail["loc"] if isinstance(part, str) and part.isidentifier())
+def as_site(written: dict[str, Any], file: Path) -> Site:
+    if (source := str(written.get("source"))) not in SOURCES:
+        raise InputError(f"In the site file {file}, source must be one of {', '.join(SOURCES)}.")
+    try:
+        return _model(source).model_validate(
+            {source: {}} | written, context={"folder": file.parent}
+        )
+    except ValidationError as error:
+        problems = dict.fromkeys(f"\n- {_explain(detail, source)}" for detail in error.errors())
+    # Raised out here so that the original, which quotes the file, is not chained to it.
+    raise InputError(f"The site file {file} has errors:{''.join(problems)}")
+
+
+def as_reading(given: dict[str, Any]) -> settings.Reading:
+    """From the arguments of `init`, where the source may be left open."""
+    if given["source"] not in ("", *SOURCES):
+        raise InputError(f"source must be one of {', '.join(SOURCES)}.")
+    try:
+        return settings.Reading.model_validate(given)
+    except ValidationError as error:
+        problems = " ".join(_explain(detail, "") for detail in error.errors())
+    raise InputError(problems)
+
+
+@cache
+def _model(source: str) -> type[Site]:
+    """A source's own options stand in the table of its name."""
+    return create_model(
+        "Site", __base__=Site, options=(SOURCES[source].options, Field(alias=source))
+    )
+
+
+def _explain(detail: ErrorDetails, source: str) -> str:
+    key = ".".join(part for part in detail["loc"] if isinstance(part, str) and "[" not in part)
     if detail["type"] == "missing":
         return f"{key} is missing."
     if detail["type"] == "extra_forbidden":
-        nearest = _nearest_key(key)
-        return f"{key} is not a setting." + (f" Did you mean {nearest}?" if nearest else "")
+        table, _, name = key.rpartition(".")
+        # By its last part, so that a key in the wrong table is found too; its own table wins a tie.
+        keys = sorted(_keys(_model(source)), key=lambda known: known.rpartition(".")[0] == table)
+        by_name = {known.rpartition(".")[2]: known for known in keys}
+        nearest = get_close_matches(name.lower(), by_name, n=1)
+        return f"{key} is not a setting." + (
+            f" Did you mean {by_name[nearest[0]]}?" if nearest else ""
+        )
     if key == "name":
         return "name may hold letters, digits and, between them, spaces, dots and hyphens."
     return f"{key}: {detail['msg'].removeprefix('Value error, ')}."
 
 
-def _nearest_key(key: str) -> str | None:
-    """By its last part, so that a key in the wrong table is found too."""
-    keys = {"age": "cohort.cutoff.age", "after": "cohort.cutoff.after", "by": "cohort.cutoff.by"}
-    for name, field in Site.model_fields.items():
-        inner = getattr(field.annotation, "model_fields", {})
-        keys |= {name: name} | {setting: f"{name}.{setting}" for setting in inner}
-    matches = get_close_matches(key.rpartition(".")[2].lower(), keys, n=1)
-    return keys[matches[0]] if matches else None
+def _keys(annotation: Any, table: str = "") -> list[str]:
+    if not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
+        return [key for inner in get_args(annotation) for key in _keys(inner, table)]
+    names = {
+        table + (field.alias or name): field for name, field in annotation.model_fields.items()
+    }
+    return [
+        key for name, field in names.items() for key in (name, *_keys(field.annotation, f"{name}."))
+    ]

@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock
 
 from etl.engines import Engine, open_engine
+from etl.engines.base import NOT_IN_DELTA_PATHS
 from pipelines.errors import InputError
 from pipelines.site import Site
 
@@ -24,9 +25,9 @@ class Workspace:
         self.root = Path(
             root or os.environ.get("CASTALIA_WORKSPACE") or "castalia-workspace"
         ).resolve()
-        if set(str(self.root)) & set("[]^|"):
+        if set(str(self.root)) & set(NOT_IN_DELTA_PATHS):
             raise InputError(
-                f"Delta tables cannot be kept under {self.root}: it has one of [ ] ^ |."
+                f"Delta tables cannot be kept under {self.root}: it has one of {NOT_IN_DELTA_PATHS}"
             )
         self.root.mkdir(PRIVATE, parents=True, exist_ok=True)
         if not (marker := self.root / MARKER).exists():

@@ -26,6 +26,10 @@ settings.register_profile(
 settings.load_profile("builds")
 
 
+def missing(reason):
+    (pytest.fail if os.environ.get("CASTALIA_TESTS_MAY_NOT_SKIP") else pytest.skip)(reason)
+
+
 @pytest.fixture
 def site(tmp_path):
     return Site(tmp_path / "site")
@@ -35,9 +39,7 @@ def site(tmp_path):
 def shared():
     """Public extracts and tools, in a folder beside the checkout."""
     if not (SHARED / "data").is_dir():
-        (pytest.fail if os.environ.get("CASTALIA_TESTS_MAY_NOT_SKIP") else pytest.skip)(
-            f"the public extracts are not in {SHARED}"
-        )
+        missing(f"the public extracts are not in {SHARED}")
     return SHARED
 
 

@@ -2,7 +2,9 @@
 
 import csv
 import json
+import tomllib
 from datetime import date
+from pathlib import Path
 
 import pyarrow.parquet as pq
 from deltalake import DeltaTable
@@ -10,6 +12,8 @@ from deltalake import DeltaTable
 from pipelines.build import STAGES, Build
 from pipelines.site import load_site
 from pipelines.workspace import Workspace
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
 
 # An OMOP table's short name here, its real name, and the prefixes of its concept and date columns.
 DATED = {
@@ -144,6 +148,15 @@ class Site:
     def omop(self, **tables):
         write_omop(self.extract, **tables)
         return self
+
+    def tables(self, **drawings):
+        for name, drawing in drawings.items():
+            write_csv(self.extract / f"{name}.csv", drawing)
+        return self
+
+    def example(self, name, **changes):
+        text = (EXAMPLES / f"{name}.toml").read_text().replace('"../', f'"{EXAMPLES}/../')
+        return self.set(**{"gates": {}} | tomllib.loads(text) | changes)
 
     def build(self, last="splits"):
         build = Build(Workspace(self.workspace), load_site(self.file))

@@ -68,6 +68,7 @@ SPOILED_TABLES = {
     "empty_gap": ("outcomes", "SELECT * REPLACE (day - 1 AS day) FROM ({})"),
 }
 ELSEWHERE = {
+    "joins",  # with the sources that join
     "shared_subject_ids",
     "meds_conformance",
     "window_within_data",

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import tomllib
 
 import pytest
 
@@ -16,13 +15,7 @@ EVERY_CHAPTER = {"diseases": ["A00-Z99"]}
 
 @pytest.fixture
 def example(site, shared):
-    def use(name, **changes):
-        settings = tomllib.loads((ROOT / "examples" / f"{name}.toml").read_text())
-        return site.set(
-            **{"gates": {}} | settings | {"path": ROOT / "examples" / settings["path"]} | changes
-        )
-
-    return use
+    return site.example
 
 
 def pairs(site):
@@ -41,7 +34,7 @@ def test_synpuf(example):
     }  # fmt: skip
     assert set(site.counts("events", "rows", "dropped")) == {None}
     assert site.counts("tokens", "diagnoses", "route") == {
-        "ICD-9-CM source concept, through the GEM": 5565,
+        "ICD-9-CM code, through the GEM": 5565,
         "ICD-9-CM code spans several categories": 282,
         "no route to ICD-10": 11 + 73,
     }
@@ -74,7 +67,7 @@ def test_mimic_tokens(example):
     assert site.counts("tokens", "diagnoses", "dropped") == {
         None: 3762,
         "not mapped": 62 + 9,
-        "left out by type or status": 12_608,
+        "left out by type, status or map": 12_608,
     }
     tokens = site.tokens()
     assert sum(token.endswith("death") for token in tokens) == 15

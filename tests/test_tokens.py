@@ -89,8 +89,8 @@ def test_each_route_is_counted_and_the_first_hit_wins(site):
     )
     assert categories(site) == ["I21", "I50", "E11", "C50", "I10", "J45"]
     assert site.counts("tokens", "diagnoses", "route") == {
-        "ICD-10 source concept": 1,
-        "ICD-9-CM source concept, through the GEM": 1,
+        "ICD-10 code": 1,
+        "ICD-9-CM code, through the GEM": 1,
         "source value, as ICD-10": 1,
         "standard concept, through 'Maps to' in reverse": 1,
         "the site's own map": 2,
@@ -165,9 +165,12 @@ def test_rows_are_left_out_by_type_or_status(site):
     assert categories(site) == ["A02", "bmi_low"]
 
 
-def test_a_map_that_contradicts_itself_is_refused(site):
-    write_csv(site.folder / "map.csv", "code | icd10 \n x | I10 \n X | I21 \n y | heart")
-    with pytest.raises(ExtractError, match="for 2 codes the column icd10"):
+@pytest.mark.parametrize(
+    ("row", "message"), [("X | I21", "more than one category"), ("y | CAD", "not an ICD-10 code")]
+)
+def test_a_faulty_map_is_refused(site, row, message):
+    write_csv(site.folder / "map.csv", f"code | icd10 \n x | I10 \n {row}")
+    with pytest.raises(ExtractError, match=message):
         site.set(codes={"map": "map.csv"}).omop().build()
 
 

@@ -1,7 +1,7 @@
 """What an engine must do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from etl.summary import Row
+
+NOT_IN_DELTA_PATHS = "[]^|"
 
 
 @dataclass(frozen=True)
@@ -23,12 +25,15 @@ class CsvLayout:
 class Engine(ABC):
     """Runs SQL written in DuckDB's dialect, with these functions added:
 
-    - `read_id(text)`, `read_integer(text)`, `read_number(text)`, `read_time(text, formats)`:
-      the value, or NULL where the text is not one;
+    - `read_id(text)`, `read_integer(text)`, `read_number(text)`, `read_iso_time(text)` and
+      `read_time(text, strptime formats)`: the value, or NULL where the text is not one;
+    - `add_months_to(timestamp, months)`;
     - `stable_hash(text)`: the first 60 bits of its MD5.
 
     An engine's own errors can quote values, so none leaves it: each becomes an `ExtractError`.
     """
+
+    scratch: Path  # for copies of its inputs; emptied on closing
 
     @abstractmethod
     def close(self) -> None: ...
@@ -50,6 +55,10 @@ class Engine(ABC):
 
     @abstractmethod
     def arrow(self, query: str) -> pa.Table: ...
+
+    @abstractmethod
+    def batches(self, query: str) -> Iterator[pa.RecordBatch]:
+        """In the query's order, a few at a time."""
 
     @abstractmethod
     def open_csv(self, name: str, files: Sequence[Path], layout: CsvLayout) -> None:

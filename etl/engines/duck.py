@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import unquote
@@ -16,7 +16,7 @@ import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
 from deltalake.exceptions import DeltaError
 
-from etl.engines.base import CsvLayout, Engine
+from etl.engines.base import NOT_IN_DELTA_PATHS, CsvLayout, Engine
 from etl.errors import ExtractError
 from etl.settings import Compute
 from etl.sql import identifier, literal
@@ -24,6 +24,7 @@ from etl.sql import identifier, literal
 T = TypeVar("T")
 
 MEGABYTES_PER_THREAD = 600
+ROWS_PER_BATCH = 250_000
 LONGEST_LINE_BYTES = 2_000_000
 # DuckDB marks a Parquet column as required when it can tell that it holds no NULL, and shards
 # would then differ in schema. It cannot tell that this adds no row.
@@ -31,7 +32,7 @@ ALL_NULLABLE = "SELECT NULL AS shard WHERE random() < 0"
 
 FUNCTIONS = r"""
 CREATE MACRO read_id(x) AS CASE
-    WHEN NOT contains(x, '.') AND NOT contains(x, '+') THEN nullif(trim(x), '')
+    WHEN NOT contains(x, '.') AND NOT contains(x, '+') THEN nullif(nullif(trim(x), ''), 'NA')
     WHEN regexp_full_match(trim(x), '-?\d([.,]\d+)?[eE]\+\d+') THEN NULL
     ELSE regexp_replace(trim(x), '^(-?\d+)\.0+$', '\1') END;
 CREATE MACRO read_integer(x) AS CASE
@@ -39,17 +40,19 @@ CREATE MACRO read_integer(x) AS CASE
     THEN try_cast(x AS BIGINT) END;
 CREATE MACRO read_number(x) AS try_cast(x AS DOUBLE);
 CREATE MACRO has_four_digit_year(t) AS t BETWEEN DATE '1000-01-01' AND DATE '10000-01-01';
-CREATE MACRO read_time(x, formats) AS CASE
+CREATE MACRO read_iso_time(x) AS CASE
     WHEN has_four_digit_year(try_cast(x AS TIMESTAMP)) THEN try_cast(x AS TIMESTAMP)
-    WHEN has_four_digit_year(try_cast(trim(x) AS TIMESTAMP)) THEN try_cast(trim(x) AS TIMESTAMP)
-    WHEN has_four_digit_year(try_strptime(trim(x), formats)) THEN try_strptime(trim(x), formats) END;
+    WHEN has_four_digit_year(try_cast(trim(x) AS TIMESTAMP)) THEN try_cast(trim(x) AS TIMESTAMP) END;
+CREATE MACRO read_time(x, formats) AS list_transform([try_strptime(trim(x), formats)],
+    lambda t: IF(has_four_digit_year(t), t, NULL))[1];
+CREATE MACRO add_months_to(t, months) AS t + to_months(months);
 CREATE MACRO stable_hash(x) AS CAST('0x' || substr(md5(x), 1, 15) AS BIGINT);
 """
 
 
 class DuckDB(Engine):
     def __init__(self, scratch: Path, compute: Compute) -> None:
-        self._scratch = Path(tempfile.mkdtemp(dir=scratch))
+        self.scratch = Path(tempfile.mkdtemp(dir=scratch))
         self._inputs: list[Path] = []
         threads = min(os.cpu_count() or 1, 16)
         self._db = duckdb.connect(
@@ -58,7 +61,7 @@ class DuckDB(Engine):
                 "preserve_insertion_order": False,
                 # Sizes of text files are guessed badly; our joins put the small side on the right.
                 "disabled_optimizers": "join_order,build_side_probe_side",
-                "temp_directory": str(self._scratch / "spill"),
+                "temp_directory": str(self.scratch / "spill"),
                 "threads": threads,
                 "memory_limit": compute.memory or f"{max(threads, 2) * MEGABYTES_PER_THREAD}MB",
             }
@@ -67,16 +70,17 @@ class DuckDB(Engine):
 
     def close(self) -> None:
         self._db.close()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        shutil.rmtree(self.scratch, ignore_errors=True)
 
     def view(self, name: str, query: str) -> None:
+        self._db.unregister(name)
         self._run(f"CREATE OR REPLACE VIEW {name} AS {query}")
 
     def table(self, name: str, query: str) -> None:
         self._run(f"CREATE OR REPLACE TABLE {name} AS {query}")
 
     def stage(self, name: str, query: str) -> None:
-        folder = Path(tempfile.mkdtemp(dir=self._scratch))
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
         self._run(f"COPY ({query}) TO {literal(folder)} (FORMAT parquet, PARTITION_BY shard)")
         if files := sorted(folder.rglob("*.parquet")):
             self.view(name, f"FROM read_parquet({_listed(files)}, hive_partitioning = true)")
@@ -88,6 +92,11 @@ class DuckDB(Engine):
 
     def arrow(self, query: str) -> pa.Table:
         return self._guarded(lambda: self._db.sql(query).to_arrow_table())
+
+    def batches(self, query: str) -> Iterator[pa.RecordBatch]:
+        reader = self._guarded(lambda: self._db.sql(query).to_arrow_reader(ROWS_PER_BATCH))
+        while (batch := self._guarded(lambda: next(reader, None))) is not None:
+            yield batch
 
     def open_csv(self, name: str, files: Sequence[Path], layout: CsvLayout) -> None:
         self._inputs += files
@@ -108,13 +117,28 @@ class DuckDB(Engine):
         self.view(name, f"FROM read_parquet({_listed(files)}, {options})")
 
     def open_delta(self, name: str, folder: Path) -> None:
-        delta = DeltaTable(folder)
-        # Castalia's tables have no deletion vectors or partitions, so their files are their rows.
+        self._inputs.append(folder)
+        if set(str(folder)) & set(NOT_IN_DELTA_PATHS):
+            raise ExtractError(
+                f"delta-rs cannot open {folder}: its path has one of {NOT_IN_DELTA_PATHS}"
+            )
+        delta = self._guarded(lambda: DeltaTable(folder))
+        protocol, schema = delta.protocol(), pa.schema(delta.schema().to_arrow())
         paths = pa.table(delta.get_add_actions())["path"].to_pylist()
-        if files := [folder / unquote(path) for path in paths]:
-            self.view(name, f"FROM read_parquet({_listed(files)}, hive_partitioning = false)")
+        is_plain = protocol.min_reader_version == 1 or protocol.reader_features == ["timestampNtz"]
+        if not paths:
+            self.load(name, schema.empty_table())
+        elif is_plain and not delta.metadata().partition_columns:  # its files are its rows
+            files = _listed([folder / unquote(path) for path in paths])
+            self.view(
+                name, f"FROM read_parquet({files}, hive_partitioning = false, union_by_name = true)"
+            )
         else:
-            self.load(name, pa.schema(delta.schema().to_arrow()).empty_table())
+            copy = self.scratch / f"{hash((folder, delta.version()))}.parquet"
+            if not copy.exists():
+                self.load("delta_scan", pa.RecordBatchReader.from_stream(delta.scan()))
+                self.write_parquet("FROM delta_scan", copy)
+            self.view(name, f"FROM read_parquet({_listed([copy])}, hive_partitioning = false)")
 
     def write_parquet(self, query: str, file: Path, schema: pa.Schema | None = None) -> None:
         options = "FORMAT parquet"

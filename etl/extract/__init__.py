@@ -1,6 +1,7 @@
-"""An extract's tables as typed SQL, however its files were saved."""
+"""An extract's tables as typed SQL, whatever holds them and however they were saved."""
 
-from etl.extract.files import find_table, fingerprint
-from etl.extract.reader import Reader, Table
+from etl.extract.containers import Extract, open_extract
+from etl.extract.reader import Reader, Rows
+from etl.extract.table import Kind, Table
 
-__all__ = ["Reader", "Table", "find_table", "fingerprint"]
+__all__ = ["Extract", "Kind", "Reader", "Rows", "Table", "open_extract"]

@@ -1,25 +1,102 @@
-"""The date spellings that are read besides ISO 8601."""
+"""The spellings of dates that are read besides ISO 8601, found from a sample of each table."""
 
 import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date
 
-UNAMBIGUOUS = ("%Y%m%d", "%Y.%m.%d", "%d%b%Y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y",
-               "%b %d, %Y", "%B %d, %Y")  # fmt: skip
-BY_ORDER = {
-    "dmy": ("%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"),
-    "mdy": ("%m/%d/%Y", "%m-%d-%Y", "%m.%d.%Y"),
-    None: ("%d.%m.%Y",),  # nobody who writes dots puts the month first
+from etl.settings import Reading
+from etl.sql import literal
+
+# The shape of the day, and its format. 1 and 2 stand for day and month in the site's order.
+SPELLINGS = {
+    r"\d{8}": "%Y%m%d",
+    r"\d{4}\.\d\d?\.\d\d?": "%Y.%m.%d",
+    r"\d\d?/\d\d?/YEAR": "1/2/%Y",
+    r"\d\d?-\d\d?-YEAR": "1-2-%Y",
+    r"\d\d?\.\d\d?\.YEAR": "1.2.%Y",
+    r"\d\d?[a-z]{3}YEAR": "%d%b%Y",
+    r"\d\d?-[a-z]{3}-YEAR": "%d-%b-%Y",
+    r"\d\d? [a-z]{3} YEAR": "%d %b %Y",
+    r"\d\d? [a-z]{3,9} YEAR": "%d %B %Y",
+    r"[a-z]{3} +\d\d? YEAR": "%b %d %Y",
+    r"[a-z]{3} +\d\d?, YEAR": "%b %d, %Y",
+    r"[a-z]{3,9} +\d\d?, YEAR": "%B %d, %Y",
 }
-TIMES = ("", " %H:%M:%S", " %H:%M:%S.%f", " %H:%M", ":%H:%M:%S", " %I:%M:%S %p", " %I:%M %p",
-         " %I:%M%p")  # fmt: skip
+CLOCKS = {
+    r"": "",
+    r" \d+:\d+:\d+": " %H:%M:%S",
+    r" \d+:\d+:\d+\.\d+": " %H:%M:%S.%f",
+    r" \d+:\d+": " %H:%M",
+    r":\d+:\d+:\d+": ":%H:%M:%S",
+    r" \d+:\d+:\d+ [ap]m": " %I:%M:%S %p",
+    r" \d+:\d+ [ap]m": " %I:%M %p",
+    r" +\d+:\d+[ap]m": " %I:%M%p",
+    r" \d+\.\d+\.\d+\.\d+ [ap]m": " %I.%M.%S.%f %p",
+}
+DAY_ZERO = {"sas": date(1960, 1, 1), "excel": date(1899, 12, 30)}
 
 
-def date_order(sample: str) -> str | None:
-    """Day or month first, where a number over 12 in the text settles it."""
-    pairs = re.findall(r"(?<![\d/.-])(\d\d?)[/-](\d\d?)[/-]\d{4}(?!\d)", sample)
-    day_first = any(int(first) > 12 for first, _ in pairs)
-    month_first = any(int(second) > 12 for _, second in pairs)
-    return None if day_first == month_first else "dmy" if day_first else "mdy"
+@dataclass(frozen=True)
+class Dates:
+    """How one table spells its dates."""
+
+    formats: tuple[str, ...]  # likeliest first
+    order: str | None  # where the sample itself settles it
+    undecided: tuple[str, ...]  # the settings without which some of the sample cannot be read
 
 
-def date_formats(order: str | None) -> list[str]:
-    return [day + time for day in BY_ORDER[order] + UNAMBIGUOUS for time in TIMES]
+def find_dates(values: Iterable[str], reading: Reading) -> Dates:
+    values = {value.strip().lower() for value in values}
+    pairs = [
+        m.groups() for value in values if (m := re.match(r"(\d\d?)[/.-](\d\d?)[/.-]\d{4}", value))
+    ]
+    day_first, month_first = (any(int(pair[i]) > 12 for pair in pairs) for i in (0, 1))
+    shown = None if day_first == month_first else "dmy" if day_first else "mdy"
+    shapes = {re.sub(r"\d", "0", value) for value in values}
+    formats, undecided = [], set()
+    for shape, spelling in SPELLINGS.items():
+        for year, code in [(r"\d{4}", "%Y"), (r"\d\d", "%y")][: 1 + ("YEAR" in shape)]:
+            day = shape.replace("YEAR", year)
+            clocks = [
+                c for tail, c in CLOCKS.items() if any(re.fullmatch(day + tail, s) for s in shapes)
+            ]
+            # Nobody who writes dots puts the month first.
+            order = reading.date_order or shown or ("dmy" if "." in spelling else None)
+            lacking = {"date_order"} if "1" in spelling and not order else set()
+            lacking |= (
+                {"two_digit_years_from"}
+                if code == "%y" and not reading.two_digit_years_from
+                else set()
+            )
+            if clocks and lacking:
+                undecided |= lacking
+            elif clocks or not (values or lacking):  # with no date to go by, any could come
+                first, second = ("%m", "%d") if order == "mdy" else ("%d", "%m")
+                text = spelling.replace("%Y", code).replace("1", first).replace("2", second)
+                formats += [text + clock for clock in dict.fromkeys([*clocks, *CLOCKS.values()])]
+    if not reading.day_numbers and any(re.fullmatch(r"-?0{3,5}(\.0+)?", shape) for shape in shapes):
+        undecided.add("day_numbers")
+    return Dates(tuple(formats), shown, tuple(sorted(undecided)))
+
+
+def parse_time(text: str, dates: Dates, reading: Reading) -> str:
+    """SQL for the timestamp that a text spells, else NULL."""
+
+    def spelt(formats: list[str]) -> str:
+        return f"read_time({text}, [{', '.join(map(literal, formats))}])"
+
+    full = [form for form in dates.formats if "%y" not in form]
+    tries = [spelt(full)] if full else []
+    if short := [form for form in dates.formats if "%y" in form]:
+        year, first = f"year({spelt(short)})", reading.two_digit_years_from
+        months = f"CAST(12 * ({first} + ({year} + 1000 - {first}) % 100 - {year}) AS INTEGER)"
+        tries.append(f"add_months_to({spelt(short)}, {months})")
+    if reading.day_numbers:
+        days = f"CAST(floor(try_cast({text} AS DOUBLE)) AS INTEGER)"
+        day = f"CAST({literal(DAY_ZERO[reading.day_numbers])} + {days} AS TIMESTAMP)"
+        tries.append(
+            f"IF(regexp_matches(trim({text}), '^-?[0-9]{{1,5}}([.][0-9]+)?$'), {day}, NULL)"
+        )
+    tries.append(f"read_iso_time({text})")
+    return f"coalesce({', '.join(tries)})" if len(tries) > 1 else tries[0]

@@ -1,13 +1,11 @@
 """What a source must say: how its tables become people and their dated records."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from etl.extract import Reader
-from etl.settings import Codes, Reading
-
-TableFiles = Mapping[str, list[Path]]
+from etl.extract import Reader, Table
+from etl.settings import Settings, Site
+from etl.sql import first_reason, literal, one_of
 
 RECORD_COLUMNS = {
     "source_id": "VARCHAR",
@@ -27,34 +25,86 @@ RECORD_COLUMNS = {
     "record_type": "VARCHAR",
     "status": "VARCHAR",
     "unreadable": "VARCHAR",  # the column that makes the row unusable
+    "dropped": "VARCHAR",  # any other reason why it is
     "changed": "VARCHAR",  # what was done to the row that a user should hear of
 }
+NO_PARTNER = "no single row to join it to"  # such as a diagnosis without its contact
+UNDATED_DEATH = "dead, but no date of death"
 
 
 @dataclass(frozen=True)
 class Queries:
     """A source's tables in the shared shapes."""
 
-    # source_id, sex, birth_year, birth_month, birth_day, unreadable
-    people: str
     people_table: str
-    records: str  # RECORD_COLUMNS
+    people: str  # from `people`, below
+    records: Sequence[str]  # each from `records`, below
     descriptions: str = "SELECT '' AS code, '' AS description WHERE FALSE"
-    # The ICD-10 codes that map to each standard concept.
-    concept_links: str = "SELECT 0 AS concept_id, '' AS icd_code WHERE FALSE"
-    absent: list[str] = field(default_factory=list)  # tables that would have been read
 
 
 @dataclass(frozen=True)
 class Source:
-    find: Callable[[Reading, Codes], TableFiles]
-    read: Callable[[Reader, TableFiles, Codes], Queries]
+    tables: Callable[[Site], Sequence[Table]]  # all that it may read
+    read: Callable[[Reader], Queries]
+    signs: Sequence[Table]  # any of these shows `init` that an extract is of this kind
+    options: type[Settings] = Settings  # the site file's table that is named after the source
+    exclude_types: tuple[str, ...] = ()  # unless the site file says otherwise
+    exclude_statuses: tuple[str, ...] = ()
+
+
+def people(
+    rows: object, source_id: str, sex: str, unreadable: str, birth: str | tuple[str, str, str]
+) -> str:
+    """`birth` is a timestamp, or its year, month and day, of which the last two may be NULL."""
+    year, month, day = (
+        (f"{part}({birth})" for part in ("year", "month", "day"))
+        if isinstance(birth, str)
+        else birth
+    )
+    return f"""SELECT {source_id} AS source_id, {sex} AS sex, {unreadable} AS unreadable,
+            CAST({year} AS BIGINT) AS birth_year, CAST({month} AS BIGINT) AS birth_month,
+            CAST({day} AS BIGINT) AS birth_day
+        FROM {rows}"""
+
+
+def records(rows: object, table: str, **given: str) -> str:
+    """`rows` is what follows FROM; each of RECORD_COLUMNS that is not given is NULL."""
+    return f"SELECT {record_columns(**{'source_table': literal(table)} | given)} FROM {rows}"
 
 
 def record_columns(**given: str) -> str:
-    """A select list of RECORD_COLUMNS, NULL for those not given."""
     assert given.keys() <= RECORD_COLUMNS.keys()
     return ", ".join(
         f"CAST({given.get(name, 'NULL')} AS {type_}) AS {name}"
         for name, type_ in RECORD_COLUMNS.items()
     )
+
+
+def sex_of(
+    text: str,
+    female: Sequence[object] = ("f", "female", 8532),
+    male: Sequence[object] = ("m", "male", 8507),
+) -> str:
+    spellings = {"female": female, "male": male}
+    return first_reason(
+        {
+            sex: one_of(f"lower({text})", (str(s).lower() for s in own))
+            for sex, own in spellings.items()
+        }
+    )
+
+
+def coded(vocabulary: str, code: str) -> dict[str, str]:
+    """The columns for a code whose vocabulary, where that is not NULL, is known."""
+    return {
+        "code": f"coalesce({vocabulary}, 'LOCAL') || '/' || coalesce({code}, 'UNKNOWN')",
+        "source_value": f"IF({vocabulary} IS NULL, {code}, NULL)",
+    }
+
+
+def one_row_each(rows: object, keys: Sequence[str], columns: Sequence[str]) -> str:
+    """Rows to join to. Copies become one; `is_single` is false where rows with one key differ."""
+    listed = ", ".join(keys)
+    values = "".join(f", max({column}) AS {column}" for column in columns)
+    agree = " AND ".join(f"min({column}) IS NOT DISTINCT FROM max({column})" for column in columns)
+    return f"SELECT {listed}{values}, {agree or 'TRUE'} AS is_single FROM {rows} GROUP BY {listed}"

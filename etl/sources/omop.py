@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from etl.errors import ExtractError
-from etl.extract import Reader, Table, find_table
-from etl.extract.reader import Kind, passed_over, unreadable_column
-from etl.icd import ICD10_VOCABULARIES
-from etl.settings import Codes, Reading
-from etl.sources.base import Queries, TableFiles, record_columns
+from etl.concepts import CONCEPT
+from etl.extract import Kind, Reader, Rows, Table
+from etl.settings import Codes
+from etl.sources.base import Queries, Source, people, records, sex_of
 from etl.sql import literal, one_of, union
 
 FIRST_LOCAL_CONCEPT = 2_000_000_000
@@ -16,18 +14,8 @@ PERSON = Table(
     "person",
     {"person_id": "id", "gender_concept_id": "integer", "year_of_birth": "integer"},
     {"month_of_birth": "integer", "day_of_birth": "integer", "birth_datetime": "time"},
-)
-CONCEPT = Table(
-    "concept",
-    {"concept_id": "integer", "vocabulary_id": "text", "concept_code": "text"},
-    {"concept_name": "text"},
-    raw_tabs=True,
-)
-RELATIONSHIP = Table(
-    "concept_relationship",
-    {"concept_id_1": "integer", "concept_id_2": "integer", "relationship_id": "text"},
-    {"invalid_reason": "text"},
-    raw_tabs=True,
+    needed=True,
+    lookup=True,
 )
 
 # What a column is for, and how it is read.
@@ -78,7 +66,9 @@ class Dated:
     def table(self) -> Table:
         required = {self.roles[role]: ROLES[role] for role in self.required}
         optional = {column: ROLES[role] for role, column in self.roles.items()}
-        return Table(self.name, {"person_id": "id", **required}, optional)
+        return Table(
+            self.name, {"person_id": "id", **required}, optional, needed=self.kind == "diagnosis"
+        )
 
 
 VISITS = Dated("visit_occurrence", "visit", "visit", "visit_start", "visit_end",
@@ -105,71 +95,45 @@ DATED = (
 )  # fmt: skip
 
 
-def find(reading: Reading, codes: Codes) -> TableFiles:
-    folders = dict.fromkeys([PERSON.name, *(table.name for table in DATED)], reading.path)
-    folders |= dict.fromkeys([CONCEPT.name, RELATIONSHIP.name], reading.vocabulary or reading.path)
-    files = {name: find_table(folder, name) for name, folder in folders.items()}
-    if reading.vocabulary and reading.vocabulary != reading.path:
-        for name in (CONCEPT.name, RELATIONSHIP.name):
-            files[name] += find_table(reading.path, name)  # the site's local concepts
-    if missing := [name for name in ("person", "condition_occurrence") if not files[name]]:
-        raise ExtractError(f"{reading.path} has no table {' and no table '.join(missing)}.")
-    if not (files[CONCEPT.name] or codes.source_values or codes.map):
-        raise ExtractError(
-            f"{folders[CONCEPT.name]} has no table concept, so nothing says what the codes are."
+def read(reader: Reader) -> Queries:
+    codes = reader.site.codes
+    if not (reader.parts(CONCEPT) or codes.source_values or codes.map):
+        reader.problems.append(
+            f"{reader.extract.main.label} has no table concept, so nothing says what the codes are."
             " Point `vocabulary` in the site file to a folder that has it, or declare the code"
             ' system of condition_source_value under [codes], as in source_values = "icd10".'
         )
-    return files
-
-
-def read(reader: Reader, files: TableFiles, codes: Codes) -> Queries:
-    people = reader.select(PERSON, files[PERSON.name])
-    rows = {
-        table.name: _by_role(table, reader.select(table.table, files[table.name]))
-        for table in DATED
-        if files[table.name]
-    }
-    _load_concepts(reader, files)
-    links = Queries.concept_links
-    if files[RELATIONSHIP.name]:
-        links = f"""
-            SELECT DISTINCT concept_id_2 AS concept_id, concept_code AS icd_code
-            FROM ({reader.select(RELATIONSHIP, files[RELATIONSHIP.name])})
-            JOIN concepts ON concept_id = concept_id_1
-            WHERE relationship_id = 'Maps to' AND coalesce(invalid_reason, '') NOT IN ('D', 'U')
-                AND {one_of("vocabulary_id", ICD10_VOCABULARIES)}"""
+    persons = reader.read(PERSON)
+    found = {table.name: (table, reader.read(table.table)) for table in DATED}
+    rows = [
+        _by_role(table, rows) for table, rows in found.values() if rows or table.kind == "diagnosis"
+    ]
     return Queries(
-        people=_people(people),
-        people_table=PERSON.name,
-        records=_records(union(rows.values()), rows.get(VISITS.name), codes),
-        descriptions="SELECT code, concept_name AS description FROM concepts",
-        concept_links=links,
-        absent=[name for name, found in files.items() if not found],
+        PERSON.name,
+        _people(persons),
+        [_records(union(rows), _by_role(*found[VISITS.name]), codes)],
+        "SELECT code, concept_name AS description FROM concepts",
     )
 
 
-def _people(person: str) -> str:
+def _people(persons: Rows) -> str:
     # birth_datetime only fills in what the three numbers leave out.
     fills = "month_of_birth IS NULL AND coalesce(year_of_birth = year(birth_datetime), TRUE)"
-    return f"""
-        SELECT person_id AS source_id,
-            CASE gender_concept_id WHEN 8532 THEN 'female' WHEN 8507 THEN 'male' END AS sex,
-            coalesce(nullif(year_of_birth, 0), year(birth_datetime)) AS birth_year,
-            IF({fills}, month(birth_datetime), nullif(month_of_birth, 0)) AS birth_month,
-            IF({fills}, day(birth_datetime), nullif(day_of_birth, 0)) AS birth_day,
-            {unreadable_column(PERSON, {"person_id": "person_id"}, but=["birth_datetime"])}
-                AS unreadable
-        FROM ({person})"""
+    birth = (
+        "coalesce(nullif(year_of_birth, 0), year(birth_datetime))",
+        f"IF({fills}, month(birth_datetime), nullif(month_of_birth, 0))",
+        f"IF({fills}, day(birth_datetime), nullif(day_of_birth, 0))",
+    )
+    unreadable = persons.unreadable("person_id", but=["birth_datetime"])
+    return people(
+        persons, "person_id", sex_of("CAST(gender_concept_id AS VARCHAR)"), unreadable, birth
+    )
 
 
-def _by_role(dated: Dated, rows: str) -> str:
+def _by_role(dated: Dated, rows: Rows) -> str:
     """Any dated table with the same columns, named by their roles."""
     roles = dated.roles
-    needed = {
-        "person_id": "person_id",
-        roles["date"]: f"coalesce({roles['date']}, {roles['datetime']})",
-    }
+    dated_by = {roles["date"]: f"coalesce({roles['date']}, {roles['datetime']})"}
     # A record is worth keeping without these, unless its end is what dates others.
     spare = ["datetime", "end_datetime", "number"] + ["end_date"] * (
         "end_date" not in dated.required
@@ -178,23 +142,10 @@ def _by_role(dated: Dated, rows: str) -> str:
     columns = ", ".join(f"{roles.get(role, 'NULL')} AS {role}_" for role in ROLES)
     return f"""
         SELECT person_id, {literal(dated.name)} AS source_table, {literal(dated.kind)} AS kind,
-            {columns}, {unreadable_column(dated.table, needed, but)} AS unreadable,
-            {passed_over(but)} AS changed,
+            {columns}, {rows.unreadable("person_id", but=but, **dated_by)} AS unreadable,
+            {rows.passed_over(*but)} AS changed,
             {f"{roles['number']}_unreadable" if "number" in roles else "NULL"} AS number_text
-        FROM ({rows})"""
-
-
-def _load_concepts(reader: Reader, files: TableFiles) -> None:
-    rows = "SELECT 0 AS concept_id, '' AS vocabulary_id, '' AS concept_code, '' AS concept_name"
-    if files[CONCEPT.name]:
-        rows = reader.select(CONCEPT, files[CONCEPT.name])
-    reader.engine.table(
-        "concepts",
-        f"""SELECT concept_id, vocabulary_id, concept_code, concept_name,
-                vocabulary_id || '/' || concept_code AS code
-            FROM ({rows}) WHERE concept_id <> 0
-            QUALIFY row_number() OVER (PARTITION BY concept_id ORDER BY vocabulary_id, concept_code) = 1""",
-    )
+        FROM {rows}"""
 
 
 def _moment(day: str, datetime: str) -> str:
@@ -202,17 +153,26 @@ def _moment(day: str, datetime: str) -> str:
     return f"IF({day} IS NULL OR CAST({day} AS DATE) = CAST({datetime} AS DATE), {datetime}, {day})"
 
 
-def _records(rows: str, visits: str | None, codes: Codes) -> str:
+def _records(rows: str, visits: str, codes: Codes) -> str:
     start, end = _moment("date_", "datetime_"), _moment("end_date_", "end_datetime_")
-    visit_ends = "SELECT '' AS person_id, '' AS visit_, CAST(NULL AS TIMESTAMP) AS visit_end"
-    if visits:
-        visit_ends = f"""SELECT person_id, visit_, max({end}) AS visit_end FROM ({visits})
-            GROUP BY person_id, visit_"""
+    visit_ends = f"""SELECT person_id, visit_, max({end}) AS visit_end FROM ({visits})
+        GROUP BY person_id, visit_"""
     billed = f"""{one_of("kind", ["diagnosis", "observation", "measurement", "procedure"])}
         AND {one_of("type_", codes.billing_types)}"""
     system_is_named = f"""named.code IS NOT NULL AND source_concept_ <> concept_
         AND source_concept_ BETWEEN 1 AND {FIRST_LOCAL_CONCEPT - 1}"""
-    columns = record_columns(
+    joined = f"""
+        (SELECT *, {start} AS start_time, {end} AS end_time, {billed} AS billed,
+                coalesce(nullif(source_concept_, 0), nullif(concept_, 0)) AS named_by
+            FROM ({rows})) r
+        LEFT JOIN concepts named ON named.concept_id = named_by
+        LEFT JOIN (SELECT concept_id, concept_code FROM concepts WHERE vocabulary_id = 'UCUM') units
+            ON units.concept_id = unit_concept_
+        LEFT JOIN ({visit_ends}) v
+            ON v.person_id = r.person_id AND v.visit_ = IF(billed, nullif(r.visit_, '0'), NULL)"""
+    return records(
+        joined,
+        "",
         source_id="r.person_id",
         source_table="source_table",
         kind="kind",
@@ -233,13 +193,6 @@ def _records(rows: str, visits: str | None, codes: Codes) -> str:
         unreadable="unreadable",
         changed="changed",
     )
-    return f"""
-        SELECT {columns}
-        FROM (SELECT *, {start} AS start_time, {end} AS end_time, {billed} AS billed,
-                coalesce(nullif(source_concept_, 0), nullif(concept_, 0)) AS named_by
-            FROM ({rows})) r
-        LEFT JOIN concepts named ON named.concept_id = named_by
-        LEFT JOIN (SELECT concept_id, concept_code FROM concepts WHERE vocabulary_id = 'UCUM') units
-            ON units.concept_id = unit_concept_
-        LEFT JOIN ({visit_ends}) v
-            ON v.person_id = r.person_id AND v.visit_ = IF(billed, nullif(r.visit_, '0'), NULL)"""
+
+
+SOURCE = Source(lambda _: [PERSON, *(dated.table for dated in DATED)], read, signs=[DATED[0].table])

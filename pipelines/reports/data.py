@@ -1,5 +1,6 @@
 """The data report: what became of a site's people and rows, and what the gates said."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +13,7 @@ from pipelines.reports.render import render
 from pipelines.training import cohort_settings
 from pipelines.workspace import write_text
 
+FEWEST_ROWS_NAMED = 20
 REPORT, FAILED_REPORT = "data-report.html", "data-report-failed.html"
 
 
@@ -65,6 +67,14 @@ def _fate(row: Row) -> str:
     return f"kept: {detail}" if detail else "kept"
 
 
+def _short(row: Row, column: str) -> str:
+    """These columns can hold free text, so only what is common and shaped like a code is shown."""
+    is_code = row["rows"] >= FEWEST_ROWS_NAMED and re.fullmatch(
+        r"[\w@+|:.-]{1,20}|ruled out|cause of death", row[column] or ""
+    )
+    return row[column] if is_code else "other" if row[column] else "none"
+
+
 def _people(events: Summary, splits: Summary | None) -> dict[str, Any]:
     def use(row: Row) -> str:
         return row["left_out"] or (
@@ -76,6 +86,7 @@ def _people(events: Summary, splits: Summary | None) -> dict[str, Any]:
         "listed": _parts(listed, _fate, "people"),
         "dropped": total(listed, "people") - total(listed, "people", dropped=None),
     }
+    people |= {name: count for name, count in events.facts.items() if name.endswith("_not_found")}
     if splits:
         people["splits"] = _grouped(splits.counts["people"], "split", use, "people")
         people |= {
@@ -90,6 +101,13 @@ def _rows(events: Summary, tokens: Summary | None) -> dict[str, Any]:
         diagnoses = tokens.counts["diagnoses"]
         rows["routes"] = _parts(diagnoses, lambda row: row["route"] or row["dropped"])
         rows["fates"] = _parts(diagnoses, _fate)
+        rows["statuses"] = _parts(
+            tokens.counts["statuses"],
+            lambda row: " / ".join(_short(row, c) for c in ("record_type", "status")),
+        )
+        rows["vocabularies"] = _parts(
+            tokens.counts["vocabularies"], lambda row: _short(row, "vocabulary")
+        )
         rows["lifestyle"] = {
             row["item"]: {"usable": row["usable"], "unusable": row["rows"] - row["usable"]}
             for row in tokens.counts["lifestyle"]

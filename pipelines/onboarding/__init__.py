@@ -1,0 +1,1 @@
+"""A first look at an extract: writing its site file, and finding what would stop a build."""
