@@ -3,6 +3,7 @@
 import gzip
 import shutil
 import zipfile
+from itertools import groupby
 
 import duckdb
 import numpy as np
@@ -29,7 +30,8 @@ TABLES = {
     "people": {"table": "folk", "id": "Person No", "sex": "sex", "birth": "born", "death": "died"},
     "diagnoses": {"table": "codes", "id": "Person No", "code": "code", "system_column": "version",
                   "date": "discharge", "join": {"table": "stays", "on": "visit"}},
-    "measurements": {"table": "weights", "id": "Person No", "date": "day", "values": {"bmi": "LOINC/39156-5"}},
+    "measurements": {"table": "weights", "id": "Person No", "date": "day",
+                     "values": {"bmi": "LOINC/39156-5"}},
 }  # fmt: skip
 
 
@@ -61,11 +63,8 @@ def truth(source="omop"):
             )
     for (person, item), days in ranks.items():
         levels = [(day, ["low", "mid", "high"][max(days[day])]) for day in sorted(days)]
-        tokens |= {
-            (person, d, f"{item}_{l}")
-            for n, (d, l) in enumerate(levels)
-            if not n or l != levels[n - 1][1]
-        }
+        changes = (next(run) for _, run in groupby(levels, lambda row: row[1]))
+        tokens |= {(person, day, f"{item}_{level}") for day, level in changes}
     for number, person in enumerate(people):
         tokens.add((number, person["birth"], "sex_male" if person["male"] else "sex_female"))
         tokens |= {(number, person["death"], "death")} if person["death"] else set()
