@@ -9,20 +9,14 @@ from etl.people import make_people, make_roster
 from etl.settings import Site
 from etl.sketch import place_sums
 from etl.sources import SOURCES
-from etl.sources.base import NO_PARTNER, RECORD_COLUMNS
+from etl.sources.base import NO_PARTNER, records
 from etl.sql import first_reason, union
 from etl.summary import Row, Summary, total
 
 DAYS_ALLOWED_AFTER_DEATH = 60
-LAST_PLAUSIBLE_YEAR = 2400
-LONGEST_VISIT_YEARS = 20
-CARRIED = ", ".join(
-    c
-    for c in RECORD_COLUMNS
-    if c not in ("source_id", "time", "known_at", "changed", "dropped", "unreadable")
-)
+LAST_PLAUSIBLE_DAY = "DATE '2400-12-31'"
+LONGEST_VISIT_DAYS = 7305
 
-UNREADABLE = "unreadable"
 UNKNOWN_PERSON = "person is not listed"
 BEFORE_BIRTH = "before birth"
 AFTER_DEATH = f"over {DAYS_ALLOWED_AFTER_DEATH} days after death"
@@ -39,18 +33,19 @@ def build_events(reader: Reader, folder: Path) -> Summary:
     queries = SOURCES[site.source].read(reader)
     reader.raise_problems()
     make_roster(reader, queries.people, queries.people_table, summary)
+    _judge_lives(engine, union(queries.lives or [records("(SELECT 1) WHERE FALSE", "")]), site)
     _stage_records(engine, union(queries.records), site)
     make_people(engine, is_sample=bool(reader.sample_rows))
-    _judge_records(engine)
 
     for name, query in (lookups | {"persons": "SELECT * FROM people"}).items():
         engine.write_parquet(query, folder / f"{name}.parquet")
     meds_dataset.write(engine, queries.descriptions, site.name, folder / "meds")
 
-    rows = summary.counts["rows"] = engine.rows(
-        """SELECT source_table, kind, dropped, unreadable, changed, count(*) AS rows
-            FROM judged GROUP BY 1, 2, 3, 4, 5 ORDER BY 1, 2, 3, 4, 5"""
+    fate = "source_table, kind, dropped, unreadable, changed"
+    counted = union(
+        f"SELECT {fate}, count(*) AS rows FROM {t} GROUP BY {fate}" for t in ("lives", "records")
     )
+    rows = summary.counts["rows"] = engine.rows(f"SELECT * FROM ({counted}) ORDER BY {fate}")
     summary.facts |= {"absent_tables": reader.absent, "place_sums": place_sums(engine)}
     _measure_rows(rows, summary)
     open_events(engine, folder)
@@ -67,58 +62,72 @@ def open_events(engine: Engine, folder: Path) -> None:
         engine.open_parquet(name, [folder / f"{name}.parquet"])
 
 
-def _stage_records(engine: Engine, records: str, site: Site) -> None:
-    """The only pass over the extract's large tables."""
+def _with_person(rows: str, people: str, site: Site) -> str:
+    if not site.cohort.merged:
+        return f"({rows}) r LEFT JOIN {people} p ON p.source_id = r.source_id"
+    return f"""({rows}) r LEFT JOIN merges m ON m.source_id = r.source_id
+        LEFT JOIN {people} p ON p.source_id = coalesce(kept_as, r.source_id)"""
+
+
+def _fate(reasons: dict[str, str]) -> str:
+    """The columns `dropped` and `unreadable`, of a row `r` of the person `p`."""
+    own = first_reason({UNKNOWN_PERSON: "subject_id IS NULL", **reasons})
+    return f"""CASE WHEN is_dropped THEN 'person was dropped' WHEN unreadable IS NOT NULL THEN 'unreadable'
+            WHEN r.dropped IS NOT NULL THEN r.dropped ELSE {own} END AS dropped,
+        IF(is_dropped, NULL, unreadable) AS unreadable"""
+
+
+def _judge_lives(engine: Engine, rows: str, site: Site) -> None:
+    """The table `lives` of deaths and periods, and `roll`: whom each source id stands for."""
     reasons = {
-        UNKNOWN_PERSON: "subject_id IS NULL",
-        IMPOSSIBLE_DATE: f"""year(time) > {LAST_PLAUSIBLE_YEAR}
-            OR kind = 'period' AND CAST(end_time AS DATE) < CAST(time AS DATE)""",
+        IMPOSSIBLE_DATE: f"time > {LAST_PLAUSIBLE_DAY} OR CAST(end_time AS DATE) < CAST(time AS DATE)",
         BEFORE_BIRTH: "IF(kind = 'period', end_time, time) < earliest_birth",
     }
-    dropped = f"""CASE WHEN roster.dropped IS NOT NULL THEN 'person was dropped'
-        WHEN unreadable IS NOT NULL THEN '{UNREADABLE}'
-            ELSE coalesce(r.dropped, {first_reason(reasons)}) END"""
+    listed = "(SELECT *, dropped IS NOT NULL AS is_dropped FROM roster)"
+    engine.table(
+        "life_rows",
+        f"""SELECT subject_id, source_table, kind, time, end_time, changed, {_fate(reasons)}
+            FROM {_with_person(rows, listed, site)}""",
+    )
+    deaths = """(SELECT subject_id, max(time) AS died FROM life_rows
+        WHERE kind = 'death' AND dropped IS NULL GROUP BY subject_id)"""
+    engine.view(
+        "lives",
+        f"""SELECT subject_id, source_table, kind, time, end_time, changed, unreadable, coalesce(dropped,
+                IF(kind = 'death' AND time < died, 'another death is recorded later', NULL)) AS dropped
+            FROM life_rows LEFT JOIN {deaths} USING (subject_id)""",
+    )
+    engine.table(
+        "roll",
+        f"""SELECT source_id, subject_id, bucket, is_dropped, earliest_birth, died
+            FROM {listed} LEFT JOIN {deaths} USING (subject_id)""",
+    )
+
+
+def _stage_records(engine: Engine, rows: str, site: Site) -> None:
+    """The only pass over the extract's large tables."""
+    day, death_day = "CAST(time AS DATE)", "CAST(died AS DATE)"
     # An end that is decades away is a filler for a visit that is still open.
-    later = f"known_at > time AND year(known_at) < year(time) + {LONGEST_VISIT_YEARS}"
-    moved = f"{later} AND {site.codes.dating == 'end'}"
-    merges, person = "", "r.source_id"
-    if site.cohort.merged:
-        merges, person = (
-            "LEFT JOIN merges m ON m.source_id = r.source_id",
-            "coalesce(kept_as, r.source_id)",
-        )
+    later = f"known_at > time AND CAST(known_at AS DATE) < {day} + {LONGEST_VISIT_DAYS}"
+    # A visit that outlasts its patient on paper must not take their last diagnoses with it.
+    known = f"IF(CAST(known_at AS DATE) > {death_day}, greatest(time, died), known_at)"
+    time, note = f"IF({later}, {known}, time)", "dated at the end of its visit"
+    if site.codes.dating == "start":
+        time, note = "time", "dated before its visit ended"
+    reasons = {
+        IMPOSSIBLE_DATE: f"time > {LAST_PLAUSIBLE_DAY}",
+        BEFORE_BIRTH: "time < earliest_birth",
+        AFTER_DEATH: f"died IS NOT NULL AND {day} > {death_day} + {DAYS_ALLOWED_AFTER_DEATH}",
+    }
+    judged = f"""SELECT subject_id, bucket, died, {meds_dataset.event_columns(time)}, {_fate(reasons)},
+            IF({later}, '{note}', changed) AS changed
+        FROM {_with_person(rows, "roll", site)}"""
     engine.stage(
         "records",
-        f"""SELECT subject_id, coalesce(shard, 0) AS shard, {CARRIED}, {dropped} AS dropped,
-                IF(roster.dropped IS NULL, unreadable, NULL) AS unreadable,
-                IF({moved}, known_at, time) AS time, IF({moved}, time, NULL) AS recorded_at,
-                CASE WHEN {moved} THEN 'dated at the end of its visit'
-                    WHEN {later} THEN 'dated before its visit ended' ELSE changed END AS changed,
-                time < earliest_birth AS before_birth
-            FROM ({records}) r {merges} LEFT JOIN roster ON roster.source_id = {person}""",
-    )
-
-
-def _judge_records(engine: Engine) -> None:
-    """The view `judged`: `records`, less what a person's death rules out."""
-    dropped = first_reason(
-        {
-            "another death is recorded later": "kind = 'death' AND time < died",
-            AFTER_DEATH: f"kind <> 'period' AND CAST(time AS DATE) > death_date + {DAYS_ALLOWED_AFTER_DEATH}",
-        }
-    )
-    # A visit that outlasts its patient on paper must not take their last diagnoses with it.
-    outlasts = "CAST(recorded_at AS DATE) <= death_date AND CAST(time AS DATE) > death_date"
-    engine.view(
-        "judged",
-        f"""SELECT subject_id, shard, {CARRIED}, time, changed, unreadable, death_date,
-                coalesce(dropped, {dropped}) AS dropped
-            FROM (
-                SELECT subject_id, shard, {CARRIED}, changed, unreadable, dropped, died, death_date,
-                    IF({outlasts}, greatest(recorded_at, died), time) AS time
-                FROM records LEFT JOIN (
-                    SELECT subject_id, died, death_date FROM people WHERE died IS NOT NULL
-                ) USING (subject_id))""",
+        f"""SELECT subject_id, {meds_dataset.event_columns()}, dropped, unreadable, changed,
+                IF(dropped IS NULL, bucket, NULL) AS bucket, CAST(1 AS TINYINT) AS place,
+                died IS NOT NULL AND {day} = {death_day} AS on_death_day
+            FROM ({judged})""",
     )
 
 

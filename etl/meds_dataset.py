@@ -34,30 +34,28 @@ SPLIT_NAMES = {
     "longitudinal": meds.held_out_split,
 }
 FOLLOW_UP = "metadata/follow_up.parquet"  # MEDS has no place of its own for observation periods
+EVENTS_PER_SHARD = 700_000
 LARGEST_FLOAT32 = 3.4e38
 
 
+def event_columns(time: str = "time") -> str:
+    """A select list of an event's columns after subject_id, from a record's."""
+    number = f"CAST(IF(abs(numeric_value) < {LARGEST_FLOAT32}, numeric_value, NULL) AS FLOAT)"
+    return ", ".join(
+        [f"{time} AS time", "code", f"{number} AS numeric_value", "text_value", *EXTRA_COLUMNS]
+    )
+
+
 def write(engine: Engine, descriptions: str, name: str, root: Path) -> None:
-    """From the engine's `people` and `judged`."""
-    shards = engine.rows("SELECT DISTINCT shard, split FROM people ORDER BY shard")
-    files = {
-        row["shard"]: root
-        / meds.data_subdirectory
-        / SPLIT_NAMES[row["split"]]
-        / f"{number}.parquet"
-        for row in shards or [{"shard": 0, "split": "train"}]
-        for number in [
-            sum(r["split"] == row["split"] and r["shard"] < row["shard"] for r in shards)
-        ]
-    }
-    order = "subject_id, time NULLS FIRST, place, code"
-    engine.write_shards(_events(engine), order, files, EVENT_SCHEMA)
+    """From the engine's `people`, `lives` and staged `records`."""
+    files = _shards(engine, root)
+    engine.write_events("records", _sexes_births_and_deaths(), files, EVENT_SCHEMA)
 
     (root / meds.code_metadata_filepath).parent.mkdir(parents=True)
-    engine.open_parquet("written", list(files.values()))
+    engine.open_parquet("written", list(files))
     engine.write_parquet(
         f"""SELECT code, min(description) AS description, CAST(NULL AS VARCHAR[]) AS parent_codes
-            FROM (SELECT DISTINCT code FROM written) LEFT JOIN ({descriptions}) USING (code)
+            FROM ({descriptions}) RIGHT JOIN (SELECT DISTINCT code FROM written) USING (code)
             GROUP BY code ORDER BY code""",
         root / meds.code_metadata_filepath,
     )
@@ -68,7 +66,7 @@ def write(engine: Engine, descriptions: str, name: str, root: Path) -> None:
     )
     engine.write_parquet(
         """SELECT subject_id, CAST(time AS DATE) AS first_day, CAST(end_time AS DATE) AS last_day
-            FROM judged WHERE kind = 'period' AND dropped IS NULL""",
+            FROM lives WHERE kind = 'period' AND dropped IS NULL""",
         root / FOLLOW_UP,
     )
     metadata = {
@@ -141,31 +139,43 @@ def _count_off_schema(root: Path) -> int:
     return off
 
 
-def _events(engine: Engine) -> str:
-    """Every event, with its `place` among those of the same moment."""
-    # A death that has only a date must still come after the rest of that day.
-    engine.table(
-        "deaths",
-        """SELECT subject_id, shard, max(time) AS time FROM judged
-            WHERE dropped IS NULL AND kind <> 'period' AND CAST(time AS DATE) = death_date
-            GROUP BY subject_id, shard""",
-    )
-    number = f"CAST(IF(abs(numeric_value) < {LARGEST_FLOAT32}, numeric_value, NULL) AS FLOAT)"
-    columns = ", ".join(
-        ["time", "code", f"{number} AS numeric_value", "text_value", *EXTRA_COLUMNS]
-    )
+def _shards(engine: Engine, root: Path) -> dict[Path, range]:
+    """Each file and its buckets: few enough events to sort in memory, all of one split."""
+    shards: dict[str, list[range]] = {}
+    held = 0
+    for row in engine.rows(
+        "SELECT bucket, split, CAST(sum(size) AS BIGINT) AS size FROM people GROUP BY 1, 2 ORDER BY 1"
+    ):
+        own, start = shards.setdefault(row["split"], []), row["bucket"]
+        if own and (held := held + row["size"]) <= EVENTS_PER_SHARD:
+            start = own.pop().start
+        else:
+            held = row["size"]
+        own.append(range(start, row["bucket"] + 1))
+    return {
+        root / meds.data_subdirectory / SPLIT_NAMES[split] / f"{number}.parquet": buckets
+        for split, own in (shards or {"train": [range(0)]}).items()
+        for number, buckets in enumerate(own)
+    }
 
-    def made(table: str, place: int, **given: str) -> str:
-        rows = f"SELECT subject_id, shard, {record_columns(**given)} FROM {table}"
-        return f"SELECT subject_id, shard, {place} AS place, {columns} FROM ({rows})"
+
+def _sexes_births_and_deaths() -> str:
+    def made(people: str, place: int, **given: str) -> str:
+        rows = f"SELECT subject_id, bucket, {record_columns(**given)} FROM {people}"
+        return f"""SELECT subject_id, bucket, CAST({place} AS TINYINT) AS place, {event_columns()}
+            FROM ({rows})"""
 
     sex = "'GENDER//' || CASE sex WHEN 'female' THEN 'F' WHEN 'male' THEN 'M' ELSE 'UNKNOWN' END"
     return union(
         [
             made("people", 0, kind="'sex'", code=sex),
             made("people", 0, kind="'birth'", code=literal(meds.birth_code), time="birth_date"),
-            made("deaths", 2, kind="'death'", code=literal(meds.death_code), time="time"),
-            f"""SELECT subject_id, shard, 1 AS place, {columns} FROM judged
-                WHERE dropped IS NULL AND kind NOT IN ('death', 'period')""",
+            made(
+                "people WHERE died IS NOT NULL",
+                2,
+                kind="'death'",
+                code=literal(meds.death_code),
+                time="died",
+            ),
         ]
     )

@@ -7,7 +7,7 @@ from etl.sql import first_reason, literal
 from etl.summary import Summary, total
 
 SPLIT_TENTHS = {"train": 8, "validation": 1, "longitudinal": 1}
-PEOPLE_PER_TEN_SHARDS = 500_000
+BUCKETS_PER_TENTH = 256  # a shard of events is a run of buckets
 BIRTH_YEARS = "BETWEEN 1850 AND 2300"  # de-identified extracts shift dates far ahead
 NO_BIRTH, IMPOSSIBLE_BIRTH = "no year of birth", "impossible date of birth"
 
@@ -68,7 +68,6 @@ def make_roster(reader: Reader, people: str, table: str, summary: Summary) -> No
             GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"""
     )
     listed = total(counts, "people")
-    shards = 10 * (1 + listed // PEOPLE_PER_TEN_SHARDS)
     # A whole-number id is its own subject id; any other gets a hash.
     number = "try_cast(source_id AS BIGINT)"
     engine.table(
@@ -76,7 +75,8 @@ def make_roster(reader: Reader, people: str, table: str, summary: Summary) -> No
         f"""SELECT source_id, sex, birth_year, year_only, earliest_birth, dropped,
                 IF(CAST({number} AS VARCHAR) = source_id, {number}, stable_hash(source_id))
                     AS subject_id,
-                {split_of("lot")} AS split, CAST(lot % {shards} AS INTEGER) AS shard
+                {split_of("lot")} AS split,
+                CAST(lot % 10 * {BUCKETS_PER_TENTH} + lot // 10 % {BUCKETS_PER_TENTH} AS INTEGER) AS bucket
             FROM listed WHERE copy = 1 AND source_id IS NOT NULL""",
     )
     summary.counts["people"] = counts
@@ -96,24 +96,32 @@ def make_roster(reader: Reader, people: str, table: str, summary: Summary) -> No
 
 
 def make_people(engine: Engine, is_sample: bool) -> None:
-    """The table `people`, from `roster` and what `records` say of births and deaths."""
-    contact = "kind NOT IN ('death', 'period')"
+    """The table `people`, from `roster` and what `lives` and `records` say of them."""
+    last_end = "max(coalesce(end_time, time))"
     engine.table(
         "people",
-        f"""SELECT source_id, subject_id, sex, split, shard, died,
-                last_contact, last_contact_end, last_visit_end,
+        f"""SELECT source_id, subject_id, sex, split, bucket, last_contact, last_contact_end, last_visit_end,
                 CASE WHEN NOT year_only THEN earliest_birth
-                    WHEN year(first_record) = birth_year THEN CAST(first_record AS DATE)
+                    WHEN year(least(first_record, first_other)) = birth_year
+                        THEN CAST(least(first_record, first_other) AS DATE)
                     ELSE make_date(CAST(birth_year AS INTEGER), 6, 15) END AS birth_date,
-                CAST(died AS DATE) AS death_date
+                CAST(died AS DATE) AS death_date,
+                -- A death that has only a date must still come after the rest of that day.
+                greatest(died, last_on_death_day) AS died,
+                coalesce(events, 0) + 2 AS size
             FROM roster {"" if is_sample else "LEFT"} JOIN (
-                SELECT subject_id, min(time) FILTER (WHERE NOT before_birth) AS first_record,
-                    max(time) FILTER (WHERE kind = 'death') AS died,
-                    CAST(max(time) FILTER (WHERE {contact}) AS DATE) AS last_contact,
-                    CAST(max(coalesce(end_time, time)) FILTER (WHERE {contact}) AS DATE)
-                        AS last_contact_end,
-                    CAST(max(coalesce(end_time, time)) FILTER (WHERE kind = 'visit') AS DATE)
-                        AS last_visit_end
-                FROM records WHERE dropped IS NULL GROUP BY subject_id) USING (subject_id)
+                SELECT subject_id, min(time) AS first_record, CAST(max(time) AS DATE) AS last_contact,
+                    CAST({last_end} AS DATE) AS last_contact_end,
+                    CAST(max(IF(kind = 'visit', coalesce(end_time, time), NULL)) AS DATE) AS last_visit_end,
+                    max(IF(on_death_day, time, NULL)) AS last_on_death_day,
+                    count(*) + CAST(coalesce(sum(length(text_value)), 0) // 100 AS BIGINT) AS events
+                FROM (SELECT IF(bucket IS NULL, NULL, subject_id) AS subject_id, time, end_time, kind,
+                    on_death_day, text_value FROM records)
+                GROUP BY subject_id) USING (subject_id)
+            LEFT JOIN (
+                SELECT subject_id, min(IF(time >= earliest_birth, time, NULL)) AS first_other,
+                    max(died) AS died
+                FROM lives JOIN roll USING (subject_id) WHERE dropped IS NULL GROUP BY subject_id
+            ) USING (subject_id)
             WHERE dropped IS NULL""",
     )

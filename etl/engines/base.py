@@ -48,7 +48,7 @@ class Engine(ABC):
 
     @abstractmethod
     def stage(self, name: str, query: str) -> None:
-        """Like `table`, for rows that are many and will be read one `shard` at a time."""
+        """Like `table`, for the many rows that `write_events` will sort."""
 
     @abstractmethod
     def load(self, name: str, rows: pa.Table) -> None: ...
@@ -76,10 +76,13 @@ class Engine(ABC):
         """One file, in the query's order, that Arrow reads back with `schema`."""
 
     @abstractmethod
-    def write_shards(
-        self, query: str, order: str, files: Mapping[int, Path], schema: pa.Schema
+    def write_events(
+        self, staged: str, more: str, files: Mapping[Path, range], schema: pa.Schema
     ) -> None:
-        """A sorted file for each value of the query's `shard`, with the columns of `schema`."""
+        """The staged rows and those of the query `more`, each in the file that has its `bucket`.
+
+        A file is in order of subject_id, time with nulls first, and `place`.
+        """
 
     @abstractmethod
     def write_delta(self, query: str, folder: Path) -> None: ...

@@ -17,18 +17,16 @@ from deltalake import DeltaTable, write_deltalake
 from deltalake.exceptions import DeltaError
 
 from etl.engines.base import NOT_IN_DELTA_PATHS, CsvLayout, Engine
+from etl.engines.runs import Runs
 from etl.errors import ExtractError
 from etl.settings import Compute
-from etl.sql import identifier, literal
+from etl.sql import literal
 
 T = TypeVar("T")
 
 MEGABYTES_PER_THREAD = 600
-ROWS_PER_BATCH = 250_000
+ROWS_PER_BATCH = 61_440
 LONGEST_LINE_BYTES = 2_000_000
-# DuckDB marks a Parquet column as required when it can tell that it holds no NULL, and shards
-# would then differ in schema. It cannot tell that this adds no row.
-ALL_NULLABLE = "SELECT NULL AS shard WHERE random() < 0"
 
 FUNCTIONS = r"""
 CREATE MACRO read_id(x) AS CASE
@@ -54,7 +52,8 @@ class DuckDB(Engine):
     def __init__(self, scratch: Path, compute: Compute) -> None:
         self.scratch = Path(tempfile.mkdtemp(dir=scratch))
         self._inputs: list[Path] = []
-        threads = min(os.cpu_count() or 1, 16)
+        self._staged: dict[str, Runs] = {}
+        threads = self._threads = min(os.cpu_count() or 1, 16)
         self._db = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
@@ -66,7 +65,10 @@ class DuckDB(Engine):
                 "memory_limit": compute.memory or f"{max(threads, 2) * MEGABYTES_PER_THREAD}MB",
             }
         )
-        self._run(f"SET TimeZone = 'UTC'; SET enable_progress_bar = false; {FUNCTIONS}")
+        self._run(
+            f"SET TimeZone = 'UTC'; SET enable_progress_bar = false;"
+            f"SET streaming_buffer_size = '32MB'; {FUNCTIONS}"
+        )
 
     def close(self) -> None:
         self._db.close()
@@ -80,10 +82,12 @@ class DuckDB(Engine):
         self._run(f"CREATE OR REPLACE TABLE {name} AS {query}")
 
     def stage(self, name: str, query: str) -> None:
-        folder = Path(tempfile.mkdtemp(dir=self.scratch))
-        self._run(f"COPY ({query}) TO {literal(folder)} (FORMAT parquet, PARTITION_BY shard)")
-        if files := sorted(folder.rglob("*.parquet")):
-            self.view(name, f"FROM read_parquet({_listed(files)}, hive_partitioning = true)")
+        import pyarrow.dataset
+
+        runs = self._staged[name] = Runs(Path(tempfile.mkdtemp(dir=self.scratch)), self._threads)
+        runs.add(self.batches(query))
+        if runs.files:
+            self._db.register(name, pyarrow.dataset.dataset(runs.files, format="ipc"))
         else:
             self.table(name, f"{query} LIMIT 0")
 
@@ -147,15 +151,11 @@ class DuckDB(Engine):
             options += f", KV_METADATA {{'ARROW:schema': '{stored}'}}"
         self._run(f"COPY ({query}) TO {literal(file)} ({options})")
 
-    def write_shards(
-        self, query: str, order: str, files: Mapping[int, Path], schema: pa.Schema
+    def write_events(
+        self, staged: str, more: str, files: Mapping[Path, range], schema: pa.Schema
     ) -> None:
-        columns = ", ".join(map(identifier, schema.names))
-        for shard, file in files.items():
-            file.parent.mkdir(parents=True, exist_ok=True)
-            rows = f"FROM ({query}) WHERE shard = {shard} UNION ALL BY NAME {ALL_NULLABLE}"
-            rows = f"SELECT {columns} FROM ({rows}) ORDER BY {order}"
-            self.write_parquet(rows, file, schema)
+        self._staged[staged].add(self.batches(more))
+        self._staged[staged].write(files, schema)
 
     def write_delta(self, query: str, folder: Path) -> None:
         self._guarded(lambda: write_deltalake(folder, self._db.sql(query).to_arrow_reader()))
@@ -181,7 +181,8 @@ class DuckDB(Engine):
     def _guarded(self, work: Callable[[], T]) -> T:
         try:
             return work()
-        except (duckdb.Error, DeltaError, pa.ArrowException) as error:
+        # An error in the middle of a stream of batches comes as an OSError.
+        except (duckdb.Error, DeltaError, pa.ArrowException, OSError) as error:
             message = self._without_values(error)
         # Raised out here so that the original is not chained to it: Dagster stores whole chains.
         raise ExtractError(message)

@@ -38,7 +38,8 @@ class Queries:
 
     people_table: str
     people: str  # from `people`, below
-    records: Sequence[str]  # each from `records`, below
+    lives: Sequence[str]  # deaths and periods of follow-up; each from `records`, below
+    records: Sequence[str]  # all other kinds
     descriptions: str = "SELECT '' AS code, '' AS description WHERE FALSE"
 
 

@@ -35,41 +35,27 @@ def read(reader: Reader) -> Queries:
         f"""SELECT person, min(code) FILTER (WHERE code IN ('female', 'male')) AS sex FROM {rows}
             GROUP BY person""",
     )
-    kinds = {
-        "death": "code = 'death'",
-        "observation": "starts_with(code, 'LIFESTYLE/')",
-        "diagnosis": "TRUE",
+    dated = {
+        "source_id": "person",
+        "time": f"{literal(BIRTH)} + CAST(least(age, 400000) AS INTEGER)",
     }
-    found = [
-        records(
-            f"{rows} WHERE coalesce(code, '') NOT IN ('female', 'male')",
-            "lives",
-            source_id="person",
-            kind=first_reason(kinds),
-            code="code",
-            time=f"""{literal(BIRTH)} + CAST(least(age,
-                400000) AS INTEGER)""",
-            unreadable=first_reason({"token": "code IS NULL"}),
-            dropped=first_reason({"no event": "code = 'none'"}),
-        )
-    ]
-    if age := reader.site.options.followed_to_age:
-        ends = f"{literal(BIRTH)} + {round(age * 365.25)}"
-        found.append(
-            records(
-                "delphi_people",
-                "follow-up",
-                source_id="person",
-                kind="'period'",
-                time=literal(BIRTH),
-                end_time=ends,
-            )
-        )
-    return Queries(
+    events = records(
+        f"{rows} WHERE coalesce(code, '') NOT IN ('female', 'male', 'death')",
         "lives",
-        people("delphi_people", "person", "sex", "CAST(NULL AS VARCHAR)", literal(BIRTH)),
-        found,
+        **dated,
+        code="code",
+        kind="IF(starts_with(code, 'LIFESTYLE/'), 'observation', 'diagnosis')",
+        unreadable=first_reason({"token": "code IS NULL"}),
+        dropped=first_reason({"no event": "code = 'none'"}),
     )
+    ends = [records(f"{rows} WHERE code = 'death'", "lives", kind="'death'", **dated)]
+    if age := reader.site.options.followed_to_age:
+        period = {"time": literal(BIRTH), "end_time": f"{literal(BIRTH)} + {round(age * 365.25)}"}
+        ends.append(
+            records("delphi_people", "follow-up", source_id="person", kind="'period'", **period)
+        )
+    everyone = people("delphi_people", "person", "sex", "CAST(NULL AS VARCHAR)", literal(BIRTH))
+    return Queries("lives", everyone, ends, [events])
 
 
 def _code(label: str) -> str:

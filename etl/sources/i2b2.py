@@ -83,7 +83,8 @@ def read(reader: Reader) -> Queries:
     return Queries(
         PATIENTS.name,
         people(patients, "patient_num", sex_of("sex_cd"), patients.unreadable("patient_num"), "birth_date"),
-        [deaths, contacts] + [
+        [deaths],
+        [contacts] + [
             _facts(reader.site, rows, name, visits, prefixes)
             for rows, name in zip(facts, reader.site.options.fact_tables, strict=True)
         ],

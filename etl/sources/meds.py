@@ -3,7 +3,7 @@
 from etl.extract import Reader, Table
 from etl.icd import ICD10_VOCABULARIES
 from etl.settings import Settings
-from etl.sources.base import Queries, Source, people, records, sex_of
+from etl.sources.base import UNDATED_DEATH, Queries, Source, people, records, sex_of
 from etl.sql import first_reason, one_of
 
 DATA = Table(
@@ -93,10 +93,10 @@ def read(reader: Reader) -> Queries:
     )
     is_icd = f"regexp_matches(spelt, '^({ICD})/')"
     events = records(
-        f"""(SELECT *, CASE WHEN role = 'death' THEN role ELSE coalesce(kind_by_table, kind_by_code,
-                IF({is_icd}, 'diagnosis', 'observation')) END AS kind_
+        f"""(SELECT *, coalesce(kind_by_table, kind_by_code,
+                IF({is_icd}, 'diagnosis', 'observation')) AS kind_
             FROM {rows} LEFT JOIN meds_kinds USING (kind))
-            WHERE coalesce(role, '') NOT IN ('birth', 'sex')""",
+            WHERE coalesce(role, '') NOT IN ('birth', 'sex', 'death')""",
         DATA.name,
         source_id="subject_id",
         kind="kind_",
@@ -124,6 +124,14 @@ def read(reader: Reader) -> Queries:
             {"the end of an earlier event": "role = 'end'", "static, not dated": "time IS NULL"}
         ),
     )
+    deaths = records(
+        f"{data} JOIN (SELECT code FROM meds_codes WHERE role = 'death') USING (code)",
+        DATA.name,
+        source_id="subject_id",
+        kind="'death'",
+        time="time",
+        dropped=first_reason({UNDATED_DEATH: "time IS NULL"}),
+    )
     periods = records(
         follow_up,
         "follow_up",
@@ -135,7 +143,8 @@ def read(reader: Reader) -> Queries:
     return Queries(
         DATA.name,
         people(subjects, "subject_id", "sex", "CAST(NULL AS VARCHAR)", "born"),
-        [events, periods],
+        [deaths, periods],
+        [events],
         "SELECT spelt AS code, description FROM meds_codes",
     )
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from etl.concepts import CONCEPT
 from etl.extract import Kind, Reader, Rows, Table
+from etl.extract.reader import SQL_TYPES
 from etl.settings import Codes
 from etl.sources.base import Queries, Source, people, records, sex_of
 from etl.sql import literal, one_of, union
@@ -95,6 +96,11 @@ DATED = (
 )  # fmt: skip
 
 
+# The date is the required field, so it wins where the two disagree.
+MOMENT = "IF({0}date_ IS NULL OR CAST({0}date_ AS DATE) = CAST({0}datetime_ AS DATE), {0}datetime_, {0}date_)"
+START, END = MOMENT.format(""), MOMENT.format("end_")
+
+
 def read(reader: Reader) -> Queries:
     codes = reader.site.codes
     if not (reader.parts(CONCEPT) or codes.source_values or codes.map):
@@ -105,12 +111,26 @@ def read(reader: Reader) -> Queries:
         )
     persons = reader.read(PERSON)
     found = {table.name: (table, reader.read(table.table)) for table in DATED}
+    lives = [
+        records(
+            f"({_by_role(*found.pop(name))})",
+            name,
+            source_id="person_id",
+            kind="kind",
+            time=START,
+            end_time=END,
+            unreadable="unreadable",
+            changed="changed",
+        )
+        for name in ("death", "observation_period")
+    ]
     rows = [
         _by_role(table, rows) for table, rows in found.values() if rows or table.kind == "diagnosis"
     ]
     return Queries(
         PERSON.name,
         _people(persons),
+        lives,
         [_records(union(rows), _by_role(*found[VISITS.name]), codes)],
         "SELECT code, concept_name AS description FROM concepts",
     )
@@ -139,7 +159,9 @@ def _by_role(dated: Dated, rows: Rows) -> str:
         "end_date" not in dated.required
     )
     but = [roles[role] for role in spare if role in roles]
-    columns = ", ".join(f"{roles.get(role, 'NULL')} AS {role}_" for role in ROLES)
+    columns = ", ".join(
+        f"{roles.get(role, f'CAST(NULL AS {SQL_TYPES[ROLES[role]]})')} AS {role}_" for role in ROLES
+    )
     return f"""
         SELECT person_id, {literal(dated.name)} AS source_table, {literal(dated.kind)} AS kind,
             {columns}, {rows.unreadable("person_id", but=but, **dated_by)} AS unreadable,
@@ -148,21 +170,15 @@ def _by_role(dated: Dated, rows: Rows) -> str:
         FROM {rows}"""
 
 
-def _moment(day: str, datetime: str) -> str:
-    """The date is the required field, so it wins where the two disagree."""
-    return f"IF({day} IS NULL OR CAST({day} AS DATE) = CAST({datetime} AS DATE), {datetime}, {day})"
-
-
 def _records(rows: str, visits: str, codes: Codes) -> str:
-    start, end = _moment("date_", "datetime_"), _moment("end_date_", "end_datetime_")
-    visit_ends = f"""SELECT person_id, visit_, max({end}) AS visit_end FROM ({visits})
+    visit_ends = f"""SELECT person_id, visit_, max({END}) AS visit_end FROM ({visits})
         GROUP BY person_id, visit_"""
     billed = f"""{one_of("kind", ["diagnosis", "observation", "measurement", "procedure"])}
         AND {one_of("type_", codes.billing_types)}"""
     system_is_named = f"""named.code IS NOT NULL AND source_concept_ <> concept_
         AND source_concept_ BETWEEN 1 AND {FIRST_LOCAL_CONCEPT - 1}"""
     joined = f"""
-        (SELECT *, {start} AS start_time, {end} AS end_time, {billed} AS billed,
+        (SELECT *, {START} AS start_time, {END} AS end_time, {billed} AS billed,
                 coalesce(nullif(source_concept_, 0), nullif(concept_, 0)) AS named_by
             FROM ({rows})) r
         LEFT JOIN concepts named ON named.concept_id = named_by

@@ -88,6 +88,9 @@ def read(reader: Reader) -> Queries:
             visit_id="encounterid",
             unreadable=encounters.unreadable("patid", "admit_date"),
         ),
+        _vitals(vitals),
+    ]
+    lives = [
         records(
             enrolment,
             ENROLLMENT.name,
@@ -108,7 +111,6 @@ def read(reader: Reader) -> Queries:
                 {UNDATED_DEATH: f"death_date IS NULL OR death_date = {UNKNOWN_DAY}"}
             ),
         ),
-        _vitals(vitals),
     ]
     for (table, (kind, code, vocabulary, dates)), rows in zip(CODED.items(), others, strict=True):
         time, is_lab = f"coalesce({', '.join(dates)}, NULL)", kind == "measurement"
@@ -128,7 +130,7 @@ def read(reader: Reader) -> Queries:
             )
         )
     everyone = people(persons, "patid", sex_of("sex"), persons.unreadable("patid"), "birth_date")
-    return Queries(DEMOGRAPHIC.name, everyone, found)
+    return Queries(DEMOGRAPHIC.name, everyone, lives, found)
 
 
 def _system(column: str) -> str:

@@ -13,9 +13,9 @@ class Options(Settings):
 def read(reader: Reader) -> Queries:
     contacts_and_diagnoses = hospitals.read(reader)
     since = reader.site.options.since or hospitals.first_full_year(reader.engine)
-    table, everyone, lives = persons.read(reader, since)
+    table, everyone, lives, causes = persons.read(reader, since)
     reader.absent.clear()  # no project holds every spelling of every register
-    return Queries(table, everyone, contacts_and_diagnoses + lives)
+    return Queries(table, everyone, lives, [*contacts_and_diagnoses, causes])
 
 
 SOURCE = Source(

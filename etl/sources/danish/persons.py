@@ -31,8 +31,8 @@ TABLES = [BEF, CPR, *MIGRATIONS, DEATHS, CAUSES]
 DEAD, GONE = 90, (5, 7, 70, 80)  # in Greenland, missing or emigrated
 
 
-def read(reader: Reader, since: date) -> tuple[str, str, list[str]]:
-    """The name of the table of people, the people, and their records."""
+def read(reader: Reader, since: date) -> tuple[str, str, list[str], str]:
+    """The name of the table of people, the people, their residence and deaths, and the causes."""
     bef, cpr = reader.read(BEF, _snapshot_day), reader.read(CPR)
     if not (reader.parts(BEF) or reader.parts(CPR)):
         reader.problems.append(f"{reader.extract.main.label} has no table bef or t_person.")
@@ -51,10 +51,12 @@ def read(reader: Reader, since: date) -> tuple[str, str, list[str]]:
             FROM ({listed}) GROUP BY pnr""",
     )
     everyone = people("residents", "pnr", "sex", "unreadable", "born")
+    deaths, causes = _deaths(reader, cpr)
     return (
         "bef" if bef else "t_person",
         everyone,
-        _residence(reader, bef, cpr, since) + _deaths(reader, cpr),
+        [*_residence(reader, bef, cpr, since), deaths],
+        causes,
     )
 
 

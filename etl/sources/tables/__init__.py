@@ -53,12 +53,12 @@ def tables(site: Site) -> list[Table]:
 
 def read(reader: Reader) -> Queries:
     options: Options = reader.site.options
-    everyone, found = _people(reader, options.people)
-    found += [_diagnoses(reader, table, n) for n, table in enumerate(options.diagnoses)]
+    everyone, lives = _people(reader, options.people)
+    lives += [_periods(reader, table) for table in options.periods]
+    lives += [_deaths(reader, table) for table in options.deaths]
+    found = [_diagnoses(reader, table, n) for n, table in enumerate(options.diagnoses)]
     found += [_measurements(reader, table, n) for n, table in enumerate(options.measurements)]
-    found += [_periods(reader, table) for table in options.periods]
-    found += [_deaths(reader, table) for table in options.deaths]
-    return Queries(options.people.table, everyone, found)
+    return Queries(options.people.table, everyone, lives, found)
 
 
 def _sql(setting: str | int | date | None) -> str:
