@@ -32,3 +32,10 @@ def measure(command: Sequence[object], folder: str | Path) -> Run:
         if status:
             sys.exit(f"{command} failed:\n{log.read()[-3000:]}")
         return Run(seconds, usage.ru_maxrss * 1024 / 1e9, log.read())
+
+
+def make_extract(tool: Path, folder: Path, people: int, ending: str) -> None:
+    """`folder` gets an OMOP `extract` and its site.toml."""
+    arguments = ["extract", "--persons", people, "--format", ending]
+    measure([sys.executable, tool.resolve(), *arguments], folder)
+    (folder / "site.toml").write_text('name = "site"\nsource = "omop"\npath = "extract"\n')

@@ -62,13 +62,11 @@ def check(site: PathLike, *, workspace: PathLike | None = None) -> Checked:
 
 
 @as_input_errors()
-def build(site: PathLike, *, engine: str = "duckdb", workspace: PathLike | None = None) -> Built:
+def build(site: PathLike, *, engine: str | None = None, workspace: PathLike | None = None) -> Built:
     """Build a site's events, tokens and splits behind their gates, and write the data report."""
     from etl.summary import total
 
-    if engine != "duckdb":
-        raise InputError(f"There is no engine {engine!r}. The only one is duckdb.")
-    runner = _runner(site, workspace)
+    runner = _runner(site, workspace, engine=engine)
     report = runner.run("build")["report"]
     people, rows = (runner.build["events"].summary.counts[name] for name in ("people", "rows"))
     kept_people, kept_rows = total(people, "people", dropped=None), total(rows, dropped=None)
@@ -196,11 +194,19 @@ def ui(*sites: PathLike, port: int = 3000, workspace: PathLike | None = None) ->
         raise InputError(f"Dagster stopped with an error. Is port {port} free?")
 
 
-def _runner(site: PathLike, workspace: PathLike | None, bundle: PathLike | None = None) -> "Runner":
+def _runner(
+    site: PathLike,
+    workspace: PathLike | None,
+    bundle: PathLike | None = None,
+    engine: str | None = None,
+) -> "Runner":
     from pipelines.runner import Runner
 
     return Runner(
-        _path(site), _path(workspace) if workspace else None, _path(bundle) if bundle else None
+        _path(site),
+        _path(workspace) if workspace else None,
+        _path(bundle) if bundle else None,
+        engine,
     )
 
 

@@ -78,7 +78,9 @@ def check(site: Site, workspace: Workspace = None) -> None:
 @app.command()
 def build(
     site: Site,
-    engine: Annotated[str, typer.Option(help="What runs the SQL.")] = "duckdb",
+    engine: Annotated[
+        str | None, typer.Option(help="duckdb or spark. Else the site file's, else duckdb.")
+    ] = None,
     workspace: Workspace = None,
 ) -> None:
     """Build events, tokens and splits behind their gates, and write the data report."""

@@ -2,8 +2,13 @@
 
 from etl import icd
 from etl.engines import Engine
-from etl.mapping import ICD9_SHAPE, ICD10_SHAPE, UNMAPPED, is_icd_vocabulary
+from etl.icd import ICD9_SHAPE, ICD10_SHAPE
+from etl.mapping import UNMAPPED, is_icd_vocabulary
 from etl.summary import Row
+
+# Two systems of primary care have codes that are also ICD-10's, for other diseases.
+PADDED = "^[0-9A-Za-z]{3}[0-9A-Za-z.][.]$"  # Read codes fill five places with dots
+ICPC = "^[ABDFHKLNPRSTUWXYZ][0-9]{2}([.]0[0-9])?$"
 
 
 def code_system_evidence(engine: Engine) -> list[Row]:
@@ -13,10 +18,14 @@ def code_system_evidence(engine: Engine) -> list[Row]:
                 count(*) FILTER (WHERE nine OR ten) AS fitting,
                 count(*) FILTER (WHERE nine AND NOT ten) AS only_icd9,
                 count(*) FILTER (WHERE ten AND NOT nine) AS only_icd10,
-                count(*) FILTER (WHERE regexp_matches(written, '[A-Z]{{3}}| ')) AS words
+                count(*) FILTER (WHERE regexp_matches(written, '[A-Z]{{3}}| ')) AS words,
+                count(*) FILTER (WHERE ten AND regexp_matches(source_value, '{PADDED}')) AS padded,
+                count(*) FILTER (WHERE ten AND NOT regexp_matches(written, '{ICPC}')) AS not_icpc
             FROM (
-                SELECT record_type, written, icd9cm IS NOT NULL AS nine, known.category IS NOT NULL AS ten
-                FROM (SELECT record_type, IF({is_icd_vocabulary("split_part(code, '/', 1)")}, NULL,
+                SELECT record_type, source_value, written,
+                    icd9cm IS NOT NULL AS nine, known.category IS NOT NULL AS ten
+                FROM (SELECT record_type, source_value,
+                    IF({is_icd_vocabulary("split_part(code, '/', 1)")}, NULL,
                     {icd.tidy("source_value")}) AS written
                     FROM events WHERE kind = 'diagnosis')
                 LEFT JOIN gem ON icd9cm = IF(regexp_matches(written, '{ICD9_SHAPE}'),

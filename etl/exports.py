@@ -1,5 +1,6 @@
 """Built tables, in the forms that other tools read."""
 
+from functools import partial
 from pathlib import Path
 
 import meds
@@ -8,6 +9,7 @@ import pyarrow as pa
 
 from etl import icd
 from etl.engines import Engine
+from etl.engines.duck import DuckDB
 from etl.lifestyle import LEVELS
 from etl.sql import literal
 from etl.tokens import IS_DISEASE, TOKEN_ORDER
@@ -61,7 +63,7 @@ def write_labels(engine: Engine, folder: Path) -> None:
         )
 
 
-def write_delphi(engine: Engine, folder: Path) -> None:
+def write_delphi(engine: DuckDB, folder: Path) -> None:
     """train.bin, val.bin and labels.csv. A stored token is its line in the labels, less one."""
     both = "(SELECT * FROM train UNION ALL SELECT * FROM validation)"
     diseases = engine.arrow(f"SELECT DISTINCT token FROM {both} WHERE {IS_DISEASE} ORDER BY token")[
@@ -81,12 +83,15 @@ def write_delphi(engine: Engine, folder: Path) -> None:
     ids_fit = not engine.count(f"subjects WHERE subject_id NOT BETWEEN 0 AND {2**32 - 1}")
     person = "subject_id" if ids_fit else "row_number() OVER (ORDER BY subject_id)"
     for split, name in [("train", "train.bin"), ("validation", "val.bin")]:
-        with (folder / name).open("wb") as file:
-            for rows in engine.batches(
-                f"""SELECT person, age_days, stored FROM {split} JOIN stored USING (token)
-                    JOIN (SELECT subject_id, {person} AS person FROM subjects) USING (subject_id)
-                    ORDER BY {TOKEN_ORDER}"""
-            ):
-                np.stack([column.to_numpy() for column in rows.columns], 1).astype("<u4").tofile(
-                    file
-                )
+        engine.stream(
+            f"""SELECT person, age_days, stored FROM {split} JOIN stored USING (token)
+                JOIN (SELECT subject_id, {person} AS person FROM subjects) USING (subject_id)
+                ORDER BY {TOKEN_ORDER}""",
+            partial(_write_triples, folder / name),
+        )
+
+
+def _write_triples(file: Path, batches: pa.RecordBatchReader) -> None:
+    with file.open("wb") as stream:
+        for rows in batches:
+            np.stack([column.to_numpy() for column in rows.columns], 1).astype("<u4").tofile(stream)

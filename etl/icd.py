@@ -41,6 +41,8 @@ ONE_SEX = {
 
 
 CATEGORY = "([A-Z][0-9][0-9A-Z]|QA0)"
+ICD10_SHAPE = rf"^{CATEGORY}([.]?[0-9A-Z]{{1,4}})?$"
+ICD9_SHAPE = "^([0-9]{3}|V[0-9]{2}|E(0[0-2][0-9]|030|[89][0-9]{2}))([.]?[0-9]{1,2})?$"
 
 
 def tidy(code: str) -> str:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from etl.engines import Engine
 from etl.errors import ExtractError
 from etl.extract import Reader, Table
 from etl.extract.text import read_head
@@ -16,7 +17,7 @@ MERGED = Table(
 LONGEST_CHAIN = 64
 
 
-def load_merges(reader: Reader) -> None:
+def load_merges(reader: Reader, people: str) -> None:
     """The table `merges`: source_id, and the id `kept_as` at the end of its chain."""
     engine, file = reader.engine, reader.site.cohort.merged
     rows = reader.read_file(MERGED, file) if file else reader.nothing(MERGED)
@@ -41,6 +42,14 @@ def load_merges(reader: Reader) -> None:
                     FROM merges_{step} a LEFT JOIN merges_{step} b ON b.source_id = a.kept_as""",
             )
             step += 1
+        both = "(SELECT source_id AS id FROM merges_0 UNION SELECT kept_as FROM merges_0)"
+        _refuse_near_misses(engine, file, both, people)
+        lost = f"""merges_{step} WHERE source_id IN (SELECT source_id FROM {people})
+            AND kept_as NOT IN (SELECT source_id FROM {people} WHERE source_id IS NOT NULL)"""
+        if count := engine.count(lost):
+            raise ExtractError(
+                f"{file}: {count:,} people are merged into an id that is not listed."
+            )
     engine.view("merges", f"SELECT * FROM merges_{step}")
 
 
@@ -50,7 +59,7 @@ def load_ids(reader: Reader, name: str, file: Path, people: str) -> int:
     A heading matches nobody either, and so does no harm.
     """
     with file.open("rb") as stream:
-        lines = read_head(stream, file, reader.site.encoding, -1).split("\n")
+        lines = read_head(stream, file, None, -1).split("\n")
     ids = [line.strip(' \t",;') for line in lines]
     if ragged := sum(any(mark in id_ for mark in ",;\t") for id_ in ids):
         raise ExtractError(f"{file} must have one id on each line, and {ragged:,} lines have more.")
@@ -61,14 +70,18 @@ def load_ids(reader: Reader, name: str, file: Path, people: str) -> int:
         f"""SELECT DISTINCT coalesce(kept_as, source_id) AS source_id
             FROM (SELECT read_id(line) AS source_id FROM {name}_lines) LEFT JOIN merges USING (source_id)""",
     )
-    unmatched = f"(SELECT source_id AS id FROM {name} EXCEPT SELECT source_id FROM {people})"
-    alike = "ltrim(lower(id), '0') = ltrim(lower(source_id), '0')"
-    others = f"(SELECT source_id FROM {people} EXCEPT SELECT source_id FROM {name})"
-    if near := engine.count(f"{others} JOIN {unmatched} ON {alike}") + engine.count(
-        f"{name} WHERE source_id IS NULL"
-    ):
+    listed = f"(SELECT source_id AS id FROM {name})"
+    _refuse_near_misses(engine, file, listed, people)
+    return engine.count(f"(SELECT id FROM {listed} EXCEPT SELECT source_id FROM {people})")
+
+
+def _refuse_near_misses(engine: Engine, file: Path, listed: str, people: str) -> None:
+    unmatched = f"(SELECT id FROM {listed} EXCEPT SELECT source_id FROM {people})"
+    others = f"(SELECT source_id FROM {people} EXCEPT SELECT id FROM {listed})"
+    alike = "ltrim(lower(regexp_replace(id, '[ #].*', '')), '0') = ltrim(lower(source_id), '0')"
+    near = engine.count(f"{others} JOIN {unmatched} ON {alike}")
+    if near := near + engine.count(f"{listed} WHERE id IS NULL"):
         raise ExtractError(
-            f"{file}: {near:,} ids match nobody because of leading zeros, letter case or scientific"
-            " notation. A spreadsheet may have changed them."
+            f"{file}: {near:,} ids match nobody because of leading zeros, letter case, scientific"
+            " notation or a remark after them. A spreadsheet may have changed them."
         )
-    return engine.count(unmatched)

@@ -4,12 +4,11 @@ import pyarrow as pa
 
 from etl import icd
 from etl.extract import Reader
+from etl.icd import ICD9_SHAPE, ICD10_SHAPE
 from etl.site_maps import NOT_A_DIAGNOSIS, icd8_periods, load_site_map
 from etl.sources import SOURCES
 from etl.sql import first_reason, one_of, union
 
-ICD10_SHAPE = rf"^{icd.CATEGORY}([.]?[0-9A-Z]{{1,4}})?$"
-ICD9_SHAPE = "^([0-9]{3}|V[0-9]{2}|E(0[0-2][0-9]|030|[89][0-9]{2}))([.]?[0-9]{1,2})?$"
 DOTTED = "^([A-Z][0-9]{2}|E?[0-9]{3})[.][0-9]{1,4}$"
 
 UNMAPPED = "no route to ICD-10"
@@ -36,14 +35,18 @@ def mapped_diagnoses(reader: Reader) -> str:
     listed = "kind = 'diagnosis'"
     if codes.source_values:  # only a dot tells them there from HCPCS and local codes
         listed += f" OR kind = 'observation' AND regexp_matches(source_value, '{DOTTED}')"
+    engine.table(
+        "diagnosis_codes",
+        f"""SELECT code, TRUE AS is_diagnosis FROM codes WHERE {is_icd}
+            OR code IN (SELECT key FROM site_map WHERE category <> '{NOT_A_DIAGNOSIS}')""",
+    )
     engine.view(
         "recorded",
         f"""SELECT subject_id, CAST(time AS DATE) AS day, visit_id, code,
                 coalesce(IF({listed}, source_value, NULL), '') AS source_value,
                 coalesce(IF(kind = 'diagnosis', concept_id, NULL), 0) AS concept_id,
                 coalesce({left_out}, FALSE) AS left_out
-            FROM events LEFT JOIN (SELECT code, TRUE AS is_icd FROM codes WHERE {is_icd}) USING (code)
-            WHERE {listed} OR is_icd""",
+            FROM events LEFT JOIN diagnosis_codes USING (code) WHERE {listed} OR is_diagnosis""",
     )
     engine.table("spellings", _spellings(codes.source_values))
     icd8, category, route = "", "category", "route"
@@ -120,6 +123,7 @@ def _load_lookups(reader: Reader) -> None:
 
 def _spellings(declared: str | None) -> str:
     """Each distinct way that a diagnosis is written, mapped once."""
+    without_vocabulary = "substr(s.code, strpos(s.code, '/') + 1)"
     could_be_icd10 = f"regexp_matches(written, '{ICD10_SHAPE}')"
     could_be_icd9 = f"regexp_matches(written, '{ICD9_SHAPE}')"
     routes = {
@@ -141,9 +145,9 @@ def _spellings(declared: str | None) -> str:
     return f"""
         WITH distinct_rows AS (
             SELECT *, split_part(code, '/', 1) AS vocabulary,
-                {icd.tidy("substr(code, strpos(code, '/') + 1)")} AS bare,
+                {icd.tidy(without_vocabulary)} AS bare,
                 {icd.tidy("source_value")} AS written
-            FROM (SELECT DISTINCT code, source_value, concept_id FROM recorded)
+            FROM (SELECT DISTINCT code, source_value, concept_id FROM recorded) s
         ), shaped AS (
             SELECT *, NOT named AND {declared in ("icd10", "mixed")} AND {could_be_icd10} AS ten,
                 NOT named AND {declared in ("icd9cm", "mixed")} AND {could_be_icd9} AS nine
@@ -172,9 +176,9 @@ def _spellings(declared: str | None) -> str:
             LEFT JOIN reverse_map ON reverse_map.concept_id = s.concept_id
             LEFT JOIN (SELECT code, min(category) AS category FROM reverse_map GROUP BY code) by_name
                 ON by_name.code = s.code AND NOT named
-            LEFT JOIN site_map by_code ON by_code.key = upper(s.code)
-            LEFT JOIN site_map by_value ON by_value.key = nullif(upper(source_value), '')
-            LEFT JOIN site_map by_bare ON by_bare.key = IF(unknown, NULL, bare)
+            LEFT JOIN site_map by_code ON by_code.key = s.code
+            LEFT JOIN site_map by_value ON by_value.key = nullif(source_value, '')
+            LEFT JOIN site_map by_bare ON by_bare.key = IF(unknown, NULL, {without_vocabulary})
         )
         SELECT *, coalesce({", ".join(routes.values())}) AS category, {route} AS route
         FROM looked_up"""

@@ -29,7 +29,7 @@ def make_roster(reader: Reader, people: str, table: str, summary: Summary) -> No
     """The table `roster`: everyone listed, once, with the reason if they cannot be used."""
     engine, cohort = reader.engine, reader.site.cohort
     engine.table("source_people", people)
-    load_merges(reader)
+    load_merges(reader, "source_people")
     rules = (
         {"merged into another record": "source_id IN (SELECT source_id FROM merges)"}
         if cohort.merged
@@ -54,12 +54,12 @@ def make_roster(reader: Reader, people: str, table: str, summary: Summary) -> No
     )
     engine.table(
         "listed",
-        f"""SELECT *, {dropped} AS dropped FROM (
-            SELECT source_id, coalesce(sex, 'unknown') AS sex, birth_year, unreadable,
+        f"""SELECT *, coalesce(left_out, {dropped}) AS dropped FROM (
+            SELECT source_id, coalesce(sex, 'unknown') AS sex, birth_year, unreadable, left_out,
                 birth_month IS NULL AS year_only, {lot("source_id", cohort.salt)} AS lot,
                 try_cast(birth_year || '-' || {month} || '-' || {day} AS DATE) AS earliest_birth,
-                row_number() OVER (PARTITION BY source_id
-                    ORDER BY unreadable NULLS FIRST, birth_year, birth_month, birth_day, sex) AS copy
+                row_number() OVER (PARTITION BY source_id ORDER BY left_out NULLS FIRST,
+                    unreadable NULLS FIRST, birth_year, birth_month, birth_day, sex) AS copy
             FROM source_people)""",
     )
     counts = engine.rows(

@@ -4,7 +4,7 @@ import re
 from datetime import date
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -23,6 +23,7 @@ from pydantic import (
 from etl.duration import Duration, DurationSetting
 
 YEAR = Duration(months=12)
+CATALOG = "catalog://"
 
 # OMOP type concepts: claim, EHR billing record, facility, inpatient, outpatient and professional
 # claims, and the claim header and detail types that these replaced in 2020.
@@ -41,11 +42,25 @@ def _location(written: Any, info: ValidationInfo) -> Path | str:
         raise ValueError("it must be a path or a database url")
     if "://" not in str(written):
         return _beside_site_file(Path(written), info)
-    if not re.match("postgres(ql)?://", str(written)):
-        raise ValueError("the only urls that can be read start with postgresql://")
+    if not re.match(f"postgres(ql)?://|{CATALOG}.", str(written)):
+        raise ValueError(f"the only urls that can be read start with postgresql:// or {CATALOG}")
     if re.search(r"://[^@]*:.*@|password=", str(written), re.I):
         raise ValueError("a password must not be in the url: put it in PGPASSWORD or ~/.pgpass")
     return written
+
+
+def is_catalog(location: Path | str | None) -> bool:
+    return isinstance(location, str) and location.startswith(CATALOG)
+
+
+def _spark_url(url: str) -> str:
+    if not re.match(r"local(\[.+\])?$|yarn$|(spark|k8s|sc)://.", url):
+        raise ValueError("write a master, as in spark://host:7077, or Spark Connect's sc://host")
+    if "token=" in url.lower():
+        raise ValueError(
+            "a token must not be in the url: put it in SPARK_CONNECT_AUTHENTICATE_TOKEN"
+        )
+    return url
 
 
 def as_list(value: Any) -> Any:
@@ -184,9 +199,13 @@ class Cohort(Settings):
 
 
 class Compute(Settings):
-    """What the engine may use."""
+    """What runs a build, and what it may use."""
 
+    name: Literal["duckdb", "spark"] = "duckdb"
     memory: Annotated[str, StringConstraints(pattern=r"^\d+(\.\d+)? ?[MG]B$")] | None = None
+    url: Annotated[str, AfterValidator(_spark_url)] | None = None
+    jars: SitePath | None = None
+    spark: dict[str, str | int | float | bool] = Field(default_factory=dict)
 
 
 class Site(Reading):
@@ -197,6 +216,13 @@ class Site(Reading):
     lifestyle: Lifestyle = Lifestyle()
     tokens: TokenRules = TokenRules()
     engine: Compute = Compute()
+
+    @property
+    def needs_spark(self) -> bool:
+        return is_catalog(self.path) or is_catalog(self.vocabulary)
+
+    def on(self, engine: str) -> Self:
+        return self.model_copy(update={"engine": self.engine.model_copy(update={"name": engine})})
 
 
 def named_files(settings: Any) -> list[Path]:

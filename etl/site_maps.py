@@ -63,8 +63,8 @@ def load_site_map(reader: Reader) -> None:
         f"""SELECT key, coalesce(max(by_hand), IF(min(by_concept) = max(by_concept),
             min(by_concept), NULL)) AS category,
                 min(by_hand) <> max(by_hand) AS contradicts
-            FROM (SELECT upper(code) AS key, {category} AS by_hand, NULL AS by_concept FROM ({union(by_hand)})
-                UNION ALL SELECT upper(code), NULL, category FROM ({union(by_concept)})
+            FROM (SELECT code AS key, {category} AS by_hand, NULL AS by_concept FROM ({union(by_hand)})
+                UNION ALL SELECT code, NULL, category FROM ({union(by_concept)})
                     JOIN (SELECT concept_id, category FROM reverse_map) USING (concept_id))
             GROUP BY key""",
     )
@@ -90,6 +90,10 @@ def icd8_periods(reader: Reader, file: Path) -> str:
 
 
 def _check(reader: Reader, file: Path, rows: str) -> None:
-    unknown = f"icd10 <> '{NOT_A_DIAGNOSIS}' AND {icd.category(icd.tidy('icd10'))} IS NULL"
-    if count := reader.engine.count(f"({rows}) WHERE {unknown}"):
+    code = icd.tidy("icd10")
+    is_code = f"""regexp_matches({code}, '{icd.ICD10_SHAPE}')
+        AND left({code}, 3) IN (SELECT category FROM known_categories)"""
+    if count := reader.engine.count(
+        f"({rows}) WHERE icd10 <> '{NOT_A_DIAGNOSIS}' AND NOT ({is_code})"
+    ):
         raise ExtractError(f"{file}: in {count:,} rows the column icd10 is not an ICD-10 code.")

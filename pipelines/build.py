@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from etl.engines import Engine
 from etl.events import all_tables, build_events, open_events
-from etl.extract import Reader, open_extract
+from etl.extract import Reader
 from etl.extract.parts import file_mark
 from etl.settings import Reading, named_files
 from etl.splits import build_splits, open_splits
@@ -20,6 +21,9 @@ from pipelines.site import Site
 from pipelines.stage import Stage, key
 from pipelines.workspace import Workspace, write_text
 
+if TYPE_CHECKING:
+    from etl.engines.duck import DuckDB
+
 STAGES = ("events", "tokens", "splits")
 # Each gate, and the stage whose measures it judges. The last two guard only training, and scoring.
 GATES = {**{stage: stage for stage in STAGES}, "vocabulary": "splits", "outcomes": "splits"}
@@ -28,7 +32,7 @@ OPENERS = {"events": open_events, "tokens": open_tokens, "splits": open_splits}
 
 class Build:
     def __init__(self, workspace: Workspace, site: Site) -> None:
-        self.workspace, self.site, self.extract = workspace, site, open_extract(site)
+        self.workspace, self.site, self.extract = workspace, site, workspace.extract(site)
         self.folder = workspace.folder("sites", site.name)
         self.fingerprint = self.extract.fingerprint(all_tables(site))
         codes, cohort = site.codes, site.cohort
@@ -108,13 +112,13 @@ class Build:
             raise error(f"{self.site.name}: {verdict.message()}")
 
     @contextmanager
-    def reading(self, last: str) -> Iterator[Engine]:
-        """An engine with the tokens open, and the splits too if `last` is a gate after them."""
+    def reading(self, last: str) -> Iterator["DuckDB"]:
+        """DuckDB with the tokens open, and the splits too if `last` is a gate after them."""
         self.demand(last)
-        with self.workspace.engine(self.site) as (engine, _):
+        with self.workspace.engine(self.site.on("duckdb")) as (engine, _):
             for name in {"tokens", GATES[last]}:
                 OPENERS[name](engine, self[name].data)
-            yield engine
+            yield cast("DuckDB", engine)
 
     def _verdict_file(self, gate: str) -> Path:
         return self[GATES[gate]].folder / f"verdict-{gate}-{key(self.site.gates)}.json"
@@ -133,11 +137,10 @@ class Build:
         if name == "tokens":
             return build_tokens(reader, folder)
         summary = build_events(reader, folder)
-        # A database is read in one snapshot; files have no such thing.
-        if (
-            isinstance(site.path, Path)
-            and open_extract(site).fingerprint(all_tables(site)) != self.fingerprint
-        ):
+        # PostgreSQL is read in one snapshot; files and catalogs have no such thing.
+        may_change = isinstance(site.path, Path) or site.needs_spark
+        now = self.workspace.extract(site)
+        if may_change and now.fingerprint(all_tables(site)) != self.fingerprint:
             raise InputError(
                 f"{site.path} changed while it was read. Run again once it has settled."
             )

@@ -9,7 +9,7 @@ from etl.settings import TokenRules
 from model.bundle import Bundle, describe
 from pipelines.build import Build
 from pipelines.errors import InputError
-from pipelines.site import load_site
+from pipelines.site import load_site, with_engine
 from pipelines.workspace import Workspace, read_json
 
 SITES = dg.DynamicPartitionsDefinition(name="site")
@@ -20,6 +20,7 @@ class Castalia(dg.ConfigurableResource):
     workspace: str | None = None
     site_file: str | None = None  # else the file registered under the partition's name
     bundle: str | None = None  # a frozen bundle to use; the site is then tokenised by its rules
+    engine: str | None = None  # else the site file's
 
     _builds: dict[str, Build] = PrivateAttr(default_factory=dict)
 
@@ -31,7 +32,9 @@ class Castalia(dg.ConfigurableResource):
 
     def _open(self, name: str) -> Build:
         workspace = Workspace(self.workspace)
-        site = load_site(Path(self.site_file or workspace.site_file(name)))
+        site = with_engine(
+            load_site(Path(self.site_file or workspace.site_file(name))), self.engine
+        )
         if self.bundle:
             rules = describe(Path(self.bundle))["origin"]["token_rules"]
             site = site.model_copy(update={"tokens": TokenRules(**rules)})

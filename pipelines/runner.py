@@ -18,12 +18,15 @@ from pipelines.resources import Castalia
 class Runner:
     """One site, and perhaps a frozen bundle. Making it checks both before any work is done."""
 
-    def __init__(self, site_file: Path, workspace: Path | None, bundle: Path | None = None) -> None:
+    def __init__(
+        self, site_file: Path, workspace: Path | None, bundle: Path | None, engine: str | None
+    ) -> None:
         self.site_file = site_file
         self.resource = Castalia(
             workspace=str(workspace) if workspace else None,
             site_file=str(site_file),
             bundle=str(bundle) if bundle else None,
+            engine=engine,
         )
         self.build: Build = self.resource.build("")
 

@@ -36,13 +36,26 @@ def as_site(written: dict[str, Any], file: Path) -> Site:
     if (source := str(written.get("source"))) not in SOURCES:
         raise InputError(f"In the site file {file}, source must be one of {', '.join(SOURCES)}.")
     try:
-        return _model(source).model_validate(
+        site = _model(source).model_validate(
             {source: {}} | written, context={"folder": file.parent}
         )
+        return with_engine(site, None)
     except ValidationError as error:
         problems = dict.fromkeys(f"\n- {_explain(detail, source)}" for detail in error.errors())
     # Raised out here so that the original, which quotes the file, is not chained to it.
     raise InputError(f"The site file {file} has errors:{''.join(problems)}")
+
+
+def with_engine(site: Site, name: str | None) -> Site:
+    """The engine of this name, else the site file's, else Spark if the file points to one."""
+    if not name and "name" in site.engine.model_fields_set:
+        name = site.engine.name
+    name = name or ("spark" if site.needs_spark or site.engine.url else "duckdb")
+    if name not in ("duckdb", "spark"):
+        raise InputError(f"There is no engine {name!r}. Choose duckdb or spark.")
+    if site.needs_spark and name != "spark":
+        raise InputError("Only the engine spark can read a catalog.")
+    return site.on(name)
 
 
 def as_reading(given: dict[str, Any]) -> settings.Reading:

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from filelock import FileLock
 
 from etl.engines import Engine, open_engine
 from etl.engines.base import NOT_IN_DELTA_PATHS
+from etl.extract import Extract, open_extract
 from pipelines.errors import InputError
 from pipelines.site import Site
 
@@ -60,6 +62,9 @@ class Workspace:
             )
         return Path(read_json(entry)["file"])
 
+    def extract(self, site: Site) -> Extract:
+        return open_extract(site, self.folder("spark"))
+
     @contextmanager
     def engine(self, site: Site) -> Iterator[tuple[Engine, Path]]:
         """An engine and an empty folder, for one process at a time for each site."""
@@ -67,8 +72,9 @@ class Workspace:
             shutil.rmtree(self.folder("sites", site.name, "scratch"))  # a killed run's leavings
             scratch = self.folder("sites", site.name, "scratch")
             try:
-                with closing(open_engine(scratch, site.engine)) as engine:
-                    yield engine, self.folder("sites", site.name, "scratch", "new")
+                with closing(open_engine(scratch, site.engine, self.folder("spark"))) as engine:
+                    # Spark remembers a Delta table by its path, so none is used twice.
+                    yield engine, Path(tempfile.mkdtemp(dir=scratch))
             finally:
                 shutil.rmtree(scratch)
 

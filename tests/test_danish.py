@@ -3,7 +3,7 @@
 import pytest
 
 from etl.errors import ExtractError
-from pipelines.errors import GateFailed
+from pipelines.errors import GateFailed, InputError
 from tests.drawn import lines, write_csv
 
 BEF = "pnr | koen | foed_dag \n 001 | 2 | 19500101 \n 002 | 1 | 19500101"
@@ -164,3 +164,16 @@ def test_snapshots_list_each_person_once_and_show_who_left(site):
         bef201612=BEF.rsplit("\n", 1)[0],
     )
     assert spells(site) == ["001 1995-01-01 2999-12-31", "002 1995-01-01 2016-01-01"]
+
+
+def test_a_year_of_contacts_without_its_diagnoses_is_refused(danish):
+    contacts, diagnoses = ONE_CONTACT.values()
+    danish.tables(lpr_adm1995=contacts, lpr_adm1996=contacts, lpr_diag1995=diagnoses)
+    with pytest.raises(ExtractError, match="lpr_diag lacks what lpr_adm has: 1996"):
+        danish.build()
+
+
+def test_a_move_that_is_neither_in_nor_out_is_refused(danish):
+    danish.tables(**ONE_CONTACT, vnds="pnr | indud_kode | haend_dato \n 001 | 1 | 19960101")
+    with pytest.raises(InputError, match=r"vnds\.indud_kode"):
+        danish.build()

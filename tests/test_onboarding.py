@@ -223,6 +223,9 @@ def test_merged_records_become_one_person_and_lists_follow_them(six):
     [
         ("exclude", "4\n", "leading zeros"),
         ("exclude", "name,id\nx,04\n", "one id on each line"),
+        ("exclude", "04 # opted out\n", "a remark"),
+        ("merged", "from,to\n1,2\n", "leading zeros"),
+        ("merged", "from,to\n01,99\n", "not listed"),
         ("merged", "from,to\n01,02\n02,01\n", "circle"),
         ("merged", "from,to\n01,02\n01,03\n", "two others"),
     ],
@@ -257,3 +260,52 @@ def test_ages_are_taken_at_the_cutoff(site):
     assert site.counts("splits", "people", "left_out", "people")[
         "outside the cohort's ages"
     ] >= len(everyone - aged)
+
+
+@pytest.mark.parametrize(
+    ("codes", "system"), [(["G30..", "H33z."], "Read"), (["K86", "T90"], "ICPC")]
+)
+def test_init_does_not_take_a_lookalike_for_icd10(site, codes, system):
+    site.omop(condition=[{"person": 1, "date": "2001-01-01", "source_value": c} for c in codes])
+    written, problems = init(site)
+    assert written["codes"] == {}
+    assert system in site.file.read_text()
+    assert "no ICD-10 category" in problems[0]
+
+
+def test_init_prefers_a_patient_column_to_a_row_number_and_names_what_it_leaves(site):
+    site.tables(
+        patients="id | sex | dob \n 1 | F | 1950-01-01 \n 5 | F | 1950-01-01",
+        dx="id | patient | code | date \n 1 | 5 | E11 | 2001-01-01",
+        passings="patient | when \n 1 | 2005-01-01",
+    )
+    init(site)
+    assert site.tokens() == ["5 2001-01-01 E11"]
+    assert "# Not read: passings.csv" in site.file.read_text()
+
+
+def test_lists_and_maps_are_utf8_whatever_the_extract_and_codes_keep_their_case(site):
+    written = [(1, "hjærte"), (1, "XE0Uc"), (1, "XE0UC"), (2, "XE0Uc")]
+    site.omop(
+        condition=[{"person": p, "date": "2001-01-01", "source_value": v} for p, v in written]
+    )
+    file = site.extract / "condition_occurrence.csv"
+    file.write_text(file.read_text("utf-8"), "latin-1")
+    write_csv(site.folder / "map.csv", "code | icd10 \n hjærte | I21 \n XE0Uc | E11 \n XE0UC | J45")
+    (site.folder / "out.txt").write_text("2\r\n", "utf-8-sig")
+    site.set(encoding="latin-1", codes={"map": "map.csv"}, cohort={"exclude": "out.txt"})
+    assert site.tokens() == [f"1 2001-01-01 {token}" for token in ("E11", "I21", "J45")]
+
+
+@pytest.mark.parametrize("target", ["E11/I10", "E99", "diabetes"])
+def test_a_map_must_name_one_real_category(site, target):
+    write_csv(site.folder / "map.csv", [{"code": "x", "icd10": target}])
+    with pytest.raises(ExtractError, match="not an ICD-10 code"):
+        site.omop().set(codes={"map": "map.csv"}).build()
+
+
+def test_dates_with_dots_stay_day_first_beside_american_ones(site):
+    site.omop(
+        condition="person | date | code \n 1 | 12/25/2012 | ICD10/A00 \n 1 | 01.02.2012 | ICD10/A01"
+    )
+    assert site.tokens() == ["1 2012-02-01 A01", "1 2012-12-25 A00"]

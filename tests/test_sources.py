@@ -250,3 +250,48 @@ def test_delphi_files_with_a_vocabulary_of_their_own(site):
     (site.extract / "train.bin").write_bytes(stored.tobytes()[:-1])
     with pytest.raises(ExtractError, match="cut off"):
         site.build()
+
+
+def test_i2b2_knows_procedures_by_shape_and_diagnoses_by_the_map(site):
+    codes = ["ICD10:B2111ZZ", "ICD10:C030YZZ", "ICD10:H401110", "ICD10:C441021", "SNOMED:22298006"]
+    (site.folder / "map.csv").write_text("code,icd10\nSNOMED/22298006,I21\n")
+    site.set(source="i2b2", codes={"map": "map.csv"}).tables(
+        patient_dimension=PATIENTS, observation_fact=facts([{"concept_cd": c} for c in codes])
+    )
+    assert categories(site) == ["C44", "H40", "I21"]
+
+
+def test_meds_codes_that_name_icd_loosely(site):
+    codes = [
+        "MEDS_BIRTH",
+        "ICD9/250.00",
+        "ICD10:I10",
+        "icd10cm/J45.0",
+        "ICD//10//K50",
+        "ICD10PCS/B21",
+    ]
+    site.set(source="meds", gates={"max_unknown_sex": 1.0}).tables(
+        data=[{"subject_id": 1, "time": "2001-01-01", "code": code} for code in codes]
+    )
+    assert categories(site) == ["E11", "I10", "J45", "K50"]
+
+
+def test_a_pattern_leaves_other_roles_alone_and_skipped_people_take_their_rows(site):
+    people = {"table": "p", "id": "id", "sex": "sex", "birth": "born", "skip": {"test": ["Y"]}}
+    diagnoses = {
+        "table": "d",
+        "id": "id",
+        "code": "dx_*",
+        "date": "dx_date",
+        "system_column": "dx_type",
+    }
+    site.set(source="tables", gates={}, tables={"people": people, "diagnoses": diagnoses}).tables(
+        p="id | sex | born | test \n 1 | F | 1950-01-01 | \n 2 | F | 1950-01-01 | Y",
+        d="""
+            id | dx_date    | dx_type | dx_1 | dx_2
+            1  | 2001-01-01 | 10      | I21  | E11
+            2  | 2001-01-01 | 10      | J45  |
+        """,
+    )
+    assert categories(site) == ["E11", "I21"]
+    assert site.counts("events", "rows", "dropped") == {None: 2, "person was dropped": 1}

@@ -67,7 +67,7 @@ def test_each_route_is_counted_and_the_first_hit_wins(site):
             {"source_value": " e11.9† "},
             {"concept": 70},
             {"code": "SNOMED/38341003"},
-            {"source_value": "Asthma"},
+            {"source_value": "asthma"},
             {"concept": 71},
             {"concept": 72},
             {"code": "ICD9CM/715.90"},
@@ -166,7 +166,7 @@ def test_rows_are_left_out_by_type_or_status(site):
 
 
 @pytest.mark.parametrize(
-    ("row", "message"), [("X | I21", "more than one category"), ("y | CAD", "not an ICD-10 code")]
+    ("row", "message"), [("x | I21", "more than one category"), ("y | CAD", "not an ICD-10 code")]
 )
 def test_a_faulty_map_is_refused(site, row, message):
     write_csv(site.folder / "map.csv", f"code | icd10 \n x | I10 \n {row}")

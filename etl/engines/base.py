@@ -1,16 +1,31 @@
 """What an engine must do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 
+from etl.errors import ExtractError
 from etl.summary import Row
 
 NOT_IN_DELTA_PATHS = "[]^|"
+NULL_WORDS = ("", "NULL", "\\N")
+LONGEST_LINE_BYTES = 2_000_000
+
+OUT_OF_MEMORY = "The engine ran out of memory or disk. Raise `memory` under [engine]."
+DISK_FULL = "The disk that holds the workspace is full."
+OTHER_ENCODING = "{file} is not in the encoding that `encoding` names in the site file."
+BAD_LINE = (
+    "{file}: {line} does not have the header's columns, leaves a quote open"
+    f" or is over {LONGEST_LINE_BYTES:,} bytes. The file may have been cut off."
+)
+DAMAGED = "{file} cannot be read ({cause}). It may be cut off or damaged."
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -22,6 +37,29 @@ class CsvLayout:
     encoding: str
 
 
+def guarded(method: Method) -> Method:
+    """An engine's own errors can quote values, so none leaves it: each becomes an `ExtractError`."""
+
+    @wraps(method)
+    def without_values(engine: "Engine", *arguments: Any) -> Any:
+        try:
+            return method(engine, *arguments)
+        except engine.errors as error:
+            message = engine.without_values(error)
+        # Raised out here so that the original is not chained to it: Dagster stores whole chains.
+        raise ExtractError(message)
+
+    return cast(Method, without_values)
+
+
+def unsorted(events: str, window: str) -> str:
+    """The rows that come before the row above them by subject_id, then time with nulls first."""
+    return f"""(SELECT subject_id, time, lag(subject_id) OVER ({window}) AS subject_above,
+            lag(time) OVER ({window}) AS time_above FROM {events})
+        WHERE subject_id < subject_above OR subject_id = subject_above
+            AND (time < time_above OR time IS NULL AND time_above IS NOT NULL)"""
+
+
 class Engine(ABC):
     """Runs SQL written in DuckDB's dialect, with these functions added:
 
@@ -29,11 +67,14 @@ class Engine(ABC):
       `read_time(text, strptime formats)`: the value, or NULL where the text is not one;
     - `add_months_to(timestamp, months)`;
     - `stable_hash(text)`: the first 60 bits of its MD5.
-
-    An engine's own errors can quote values, so none leaves it: each becomes an `ExtractError`.
     """
 
     scratch: Path  # for copies of its inputs; emptied on closing
+    errors: tuple[type[Exception], ...]
+
+    @abstractmethod
+    def without_values(self, error: Exception) -> str:
+        """What to say of one of `errors`."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -55,10 +96,6 @@ class Engine(ABC):
 
     @abstractmethod
     def arrow(self, query: str) -> pa.Table: ...
-
-    @abstractmethod
-    def batches(self, query: str) -> Iterator[pa.RecordBatch]:
-        """In the query's order, a few at a time."""
 
     @abstractmethod
     def open_csv(self, name: str, files: Sequence[Path], layout: CsvLayout) -> None:
@@ -89,7 +126,7 @@ class Engine(ABC):
 
     @abstractmethod
     def count_unsorted(self, files: Sequence[Path]) -> int:
-        """Rows that come before the row above them by subject_id, then time with nulls first."""
+        """How many of their rows are `unsorted`."""
 
     def rows(self, query: str) -> list[Row]:
         return self.arrow(query).to_pylist()

@@ -6,9 +6,8 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import unquote
 
 import duckdb
@@ -16,17 +15,15 @@ import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
 from deltalake.exceptions import DeltaError
 
-from etl.engines.base import NOT_IN_DELTA_PATHS, CsvLayout, Engine
+from etl.engines import base
+from etl.engines.base import LONGEST_LINE_BYTES, NOT_IN_DELTA_PATHS, CsvLayout, Engine, guarded
 from etl.engines.runs import Runs
 from etl.errors import ExtractError
 from etl.settings import Compute
 from etl.sql import literal
 
-T = TypeVar("T")
-
 MEGABYTES_PER_THREAD = 600
 ROWS_PER_BATCH = 61_440
-LONGEST_LINE_BYTES = 2_000_000
 
 FUNCTIONS = r"""
 CREATE MACRO read_id(x) AS CASE
@@ -49,6 +46,9 @@ CREATE MACRO stable_hash(x) AS CAST('0x' || substr(md5(x), 1, 15) AS BIGINT);
 
 
 class DuckDB(Engine):
+    # An error in the middle of a stream of batches comes as an OSError.
+    errors = (duckdb.Error, DeltaError, pa.ArrowException, OSError)
+
     def __init__(self, scratch: Path, compute: Compute) -> None:
         self.scratch = Path(tempfile.mkdtemp(dir=scratch))
         self._inputs: list[Path] = []
@@ -85,7 +85,7 @@ class DuckDB(Engine):
         import pyarrow.dataset
 
         runs = self._staged[name] = Runs(Path(tempfile.mkdtemp(dir=self.scratch)), self._threads)
-        runs.add(self.batches(query))
+        self.stream(query, runs.add)
         if runs.files:
             self._db.register(name, pyarrow.dataset.dataset(runs.files, format="ipc"))
         else:
@@ -94,23 +94,24 @@ class DuckDB(Engine):
     def load(self, name: str, rows: pa.Table) -> None:
         self._db.register(name, rows)
 
+    @guarded
     def arrow(self, query: str) -> pa.Table:
-        return self._guarded(lambda: self._db.sql(query).to_arrow_table())
+        return self._db.sql(query).to_arrow_table()
 
-    def batches(self, query: str) -> Iterator[pa.RecordBatch]:
-        reader = self._guarded(lambda: self._db.sql(query).to_arrow_reader(ROWS_PER_BATCH))
-        while (batch := self._guarded(lambda: next(reader, None))) is not None:
-            yield batch
+    @guarded
+    def stream(self, query: str, use: Callable[[pa.RecordBatchReader], None]) -> None:
+        """Hands over the rows in the query's order, a few at a time."""
+        use(self._db.sql(query).to_arrow_reader(ROWS_PER_BATCH))
 
     def open_csv(self, name: str, files: Sequence[Path], layout: CsvLayout) -> None:
         self._inputs += files
         columns = ", ".join(f"{literal(column)}: 'VARCHAR'" for column in layout.columns)
-        quote = literal('"' if layout.quoted else "")
+        quote, nulls = literal('"' * layout.quoted), ", ".join(map(literal, base.NULL_WORDS))
         self.view(
             name,
             f"""FROM read_csv({_listed(files)}, auto_detect = false, header = true,
                 columns = {{{columns}}}, delim = {literal(layout.delimiter)}, quote = {quote},
-                escape = {quote}, skip = {layout.lines_above_header}, nullstr = ['', 'NULL', '\\N'],
+                escape = {quote}, skip = {layout.lines_above_header}, nullstr = [{nulls}],
                 encoding = {literal(layout.encoding)}, max_line_size = {LONGEST_LINE_BYTES},
                 buffer_size = {4 * LONGEST_LINE_BYTES}, hive_partitioning = false)""",
         )
@@ -120,13 +121,14 @@ class DuckDB(Engine):
         options = "hive_partitioning = false, filename = 'file_name'"
         self.view(name, f"FROM read_parquet({_listed(files)}, {options})")
 
+    @guarded
     def open_delta(self, name: str, folder: Path) -> None:
         self._inputs.append(folder)
         if set(str(folder)) & set(NOT_IN_DELTA_PATHS):
             raise ExtractError(
                 f"delta-rs cannot open {folder}: its path has one of {NOT_IN_DELTA_PATHS}"
             )
-        delta = self._guarded(lambda: DeltaTable(folder))
+        delta = DeltaTable(folder)
         protocol, schema = delta.protocol(), pa.schema(delta.schema().to_arrow())
         paths = pa.table(delta.get_add_actions())["path"].to_pylist()
         is_plain = protocol.min_reader_version == 1 or protocol.reader_features == ["timestampNtz"]
@@ -151,62 +153,44 @@ class DuckDB(Engine):
             options += f", KV_METADATA {{'ARROW:schema': '{stored}'}}"
         self._run(f"COPY ({query}) TO {literal(file)} ({options})")
 
+    @guarded
     def write_events(
         self, staged: str, more: str, files: Mapping[Path, range], schema: pa.Schema
     ) -> None:
-        self._staged[staged].add(self.batches(more))
+        self.stream(more, self._staged[staged].add)
         self._staged[staged].write(files, schema)
 
     def write_delta(self, query: str, folder: Path) -> None:
-        self._guarded(lambda: write_deltalake(folder, self._db.sql(query).to_arrow_reader()))
+        self.stream(query, lambda rows: write_deltalake(folder, rows))
 
     def count_unsorted(self, files: Sequence[Path]) -> int:
         self._run("SET preserve_insertion_order = true")
-        unsorted = sum(
-            self.count(
-                f"""(SELECT subject_id, time, lag(subject_id) OVER () AS subject_above,
-                        lag(time) OVER () AS time_above
-                    FROM read_parquet({_listed([file])}, hive_partitioning = false))
-                WHERE subject_id < subject_above OR subject_id = subject_above
-                    AND (time < time_above OR time IS NULL AND time_above IS NOT NULL)"""
-            )
-            for file in files
-        )
+        scans = (f"read_parquet({_listed([file])}, hive_partitioning = false)" for file in files)
+        unsorted = sum(self.count(base.unsorted(scan, "")) for scan in scans)
         self._run("SET preserve_insertion_order = false")
         return unsorted
 
-    def _run(self, statement: str) -> None:
-        self._guarded(lambda: self._db.execute(statement))
-
-    def _guarded(self, work: Callable[[], T]) -> T:
-        try:
-            return work()
-        # An error in the middle of a stream of batches comes as an OSError.
-        except (duckdb.Error, DeltaError, pa.ArrowException, OSError) as error:
-            message = self._without_values(error)
-        # Raised out here so that the original is not chained to it: Dagster stores whole chains.
-        raise ExtractError(message)
-
-    def _without_values(self, error: Exception) -> str:
+    def without_values(self, error: Exception) -> str:
         text = str(error)
         if isinstance(error, duckdb.BinderException | duckdb.ParserException):
             return text  # found before any row is read
-        if isinstance(error, duckdb.OutOfMemoryException):
-            return "The engine ran out of memory or disk. Raise `memory` under [engine]."
+        if "Out of Memory Error" in text:
+            return base.OUT_OF_MEMORY
         if "No space left" in text:
-            return "The disk that holds the workspace is full."
+            return base.DISK_FULL
         named = [file for file in self._inputs if str(file) in text]
         file = max(named, key=lambda path: len(str(path)), default="An input file")
         if "Invalid unicode" in text:
-            return f"{file} is not in the encoding that `encoding` names in the site file."
+            return base.OTHER_ENCODING.format(file=file)
         if line := re.match(r"[\w ]+: CSV Error on Line: (\d+)", text):
-            return (
-                f"{file}: line {line[1]} does not have the header's columns, leaves a quote open"
-                f" or is over {LONGEST_LINE_BYTES:,} bytes. The file may have been cut off."
-            )
+            return base.BAD_LINE.format(file=file, line=f"line {line[1]}")
         if "CSV Parser state machine" in text:
             return f"{file} mixes kinds of line ending, or has a stray quote. Export it again."
-        return f"{file} cannot be read ({type(error).__name__}). It may be cut off or damaged."
+        return base.DAMAGED.format(file=file, cause=type(error).__name__)
+
+    @guarded
+    def _run(self, statement: str) -> None:
+        self._db.execute(statement)
 
 
 def _listed(files: Sequence[Path]) -> str:

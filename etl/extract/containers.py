@@ -1,4 +1,4 @@
-"""Where an extract's tables are: a folder, a zip file, a DuckDB file or PostgreSQL."""
+"""Where an extract's tables are: a folder, a zip file, a DuckDB file, PostgreSQL or Spark's catalog."""
 
 import re
 import zipfile
@@ -8,11 +8,12 @@ from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from etl.engines import demand_spark
 from etl.errors import ExtractError
 from etl.extract.files import ENDINGS, DeltaFolder, File, ZipMember
 from etl.extract.parts import Part, digest
 from etl.extract.table import Table
-from etl.settings import Site
+from etl.settings import Site, is_catalog
 
 NOT_DATA = (".md", ".pdf", ".html", ".json", ".sql", ".log", ".crc", ".md5", ".sha256", ".r", ".py",
             ".sas", ".toml", ".sas7bndx", ".sas7bcat")  # fmt: skip
@@ -108,10 +109,20 @@ class Extract:
             container.close()
 
 
-def open_extract(site: Site) -> Extract:
+def open_extract(site: Site, spill: Path) -> Extract:
+    """`spill` is for the Spark that a catalog needs."""
+
+    def container(path: Path | str, schemas: tuple[str, ...]) -> Container:
+        if not is_catalog(path):
+            return open_container(path, schemas)
+        demand_spark()
+        from etl.extract.catalog import Catalog
+
+        return Catalog(str(path), site.engine, spill)
+
     has_own = site.vocabulary and site.vocabulary != site.path
-    vocabulary = open_container(site.vocabulary) if site.vocabulary and has_own else None
-    return Extract(open_container(site.path, site.schemas), vocabulary)
+    vocabulary = container(site.vocabulary, ()) if site.vocabulary and has_own else None
+    return Extract(container(site.path, site.schemas), vocabulary)
 
 
 def open_container(path: Path | str, schemas: tuple[str, ...] = ()) -> Container:

@@ -1,4 +1,4 @@
-"""Extracts in a database. Their tables are copied out, so the database does no other work."""
+"""Extracts in a database."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -22,27 +22,15 @@ class Database(Container):
     def __init__(self, label: str, schemas: tuple[str, ...]) -> None:
         self.label, self._schemas = label, [schema.lower() for schema in schemas]
 
+    @property
     @abstractmethod
-    def query(self, sql: str, use: Callable[[pa.RecordBatchReader], T], about: str) -> T:
-        """A database's errors can quote values, so only `about` is named in ours."""
+    def _listed(self) -> list["DatabaseTable"]: ...
 
     @abstractmethod
     def mark(self, table: "DatabaseTable") -> object: ...
 
-    @cached_property
-    def _listed(self) -> list["DatabaseTable"]:
-        rows = self.query(
-            self._listing(), lambda rows: rows.read_all().to_pylist(), "the list of tables"
-        )
-        listed = [DatabaseTable(self, *row.values()) for row in rows]
-        return [
-            table
-            for table in listed
-            if table.schema.lower() in (self._schemas or [table.schema.lower()])
-        ]
-
-    def _listing(self) -> str:
-        return "SELECT table_schema, table_name FROM information_schema.tables ORDER BY 1, 2"
+    @abstractmethod
+    def readable(self, table: "DatabaseTable", request: Request) -> Readable: ...
 
     def find(self, table: Table) -> list[Part]:
         matches = [(t, m) for t in self._listed if (m := table.match(t.name))]
@@ -85,10 +73,27 @@ class DatabaseTable(Part):
         return self.label, self.database.mark(self)
 
     def readable(self, request: Request) -> Readable:
-        query = self.database.query
-        held = query(
-            f"SELECT * FROM {self.sql} LIMIT 0", lambda rows: rows.read_all().schema, self.label
-        )
+        return self.database.readable(self, request)
+
+
+class CopiedOut(Database):
+    """Its tables are copied into the workspace, so that it does no other work."""
+
+    listing = "SELECT table_schema, table_name FROM information_schema.tables ORDER BY 1, 2"
+
+    @abstractmethod
+    def query(self, sql: str, use: Callable[[pa.RecordBatchReader], T], about: str) -> T:
+        """A database's errors can quote values, so only `about` is named in ours."""
+
+    @cached_property
+    def _listed(self) -> list[DatabaseTable]:
+        rows = self.query(self.listing, _as_rows, "the list of tables")
+        listed = (DatabaseTable(self, *row.values()) for row in rows)
+        return [t for t in listed if not self._schemas or t.schema.lower() in self._schemas]
+
+    def readable(self, table: DatabaseTable, request: Request) -> Readable:
+        empty = f"SELECT * FROM {table.sql} LIMIT 0"
+        held = self.query(empty, lambda rows: rows.read_all().schema, table.label)
         wanted = [column for column in held if request.table.wants(column.name)] or [held[0]]
         # Types that Arrow has no plain form of, such as NUMERIC and UUID, come as text.
         columns = ", ".join(
@@ -97,14 +102,14 @@ class DatabaseTable(Part):
             for name in [identifier(column.name)]
         )
         limit = f"LIMIT {request.rows}" if request.rows else ""
-        return query(
-            f"SELECT {columns} FROM {self.sql} {limit}",
+        return self.query(
+            f"SELECT {columns} FROM {table.sql} {limit}",
             lambda rows: land(request, rows.schema, rows),
-            self.label,
+            table.label,
         )
 
 
-class DuckDBFile(Database):
+class DuckDBFile(CopiedOut):
     def __init__(self, file: Path, schemas: tuple[str, ...]) -> None:
         super().__init__(str(file), schemas)
         self._file = file
@@ -130,8 +135,13 @@ class DuckDBFile(Database):
         raise ExtractError(f"In {self.label}, {about} cannot be read. {cause}")
 
 
-class Postgres(Database):
+class Postgres(CopiedOut):
     """One read-only transaction gives the checksums and the rows, so both are of one moment."""
+
+    listing = """SELECT nspname::text, relname::text
+        FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+        WHERE relkind IN ('r', 'v', 'm', 'p', 'f') AND NOT relispartition
+            AND nspname NOT IN ('pg_catalog', 'information_schema') ORDER BY 1, 2"""
 
     def __init__(self, url: str, schemas: tuple[str, ...]) -> None:
         super().__init__(url, schemas)
@@ -141,7 +151,7 @@ class Postgres(Database):
         checksum = (
             f"SELECT count(*), sum(hashtextextended(t::text, 0))::text AS sum FROM {table.sql} t"
         )
-        return self.query(checksum, lambda rows: rows.read_all().to_pylist(), table.label)
+        return self.query(checksum, _as_rows, table.label)
 
     def query(self, sql: str, use: Callable[[pa.RecordBatchReader], T], about: str) -> T:
         from adbc_driver_postgresql import dbapi
@@ -165,12 +175,6 @@ class Postgres(Database):
             self._connection.close()
         self._connection = None
 
-    def _listing(self) -> str:
-        return """SELECT nspname::text, relname::text FROM pg_class JOIN pg_namespace n
-            ON n.oid = relnamespace
-            WHERE relkind IN ('r', 'v', 'm', 'p', 'f') AND NOT relispartition
-                AND nspname NOT IN ('pg_catalog', 'information_schema') ORDER BY 1, 2"""
-
     def _connect(self) -> Any:
         from adbc_driver_postgresql import dbapi
 
@@ -185,6 +189,10 @@ class Postgres(Database):
             with self._connection.cursor() as cursor:
                 cursor.executescript("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         return self._connection
+
+
+def _as_rows(rows: pa.RecordBatchReader) -> list[dict[str, Any]]:
+    return rows.read_all().to_pylist()
 
 
 def _is_exotic(column: pa.Field) -> bool:

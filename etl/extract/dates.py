@@ -48,11 +48,7 @@ class Dates:
 
 def find_dates(values: Iterable[str], reading: Reading) -> Dates:
     values = {value.strip().lower() for value in values}
-    pairs = [
-        m.groups() for value in values if (m := re.match(r"(\d\d?)[/.-](\d\d?)[/.-]\d{4}", value))
-    ]
-    day_first, month_first = (any(int(pair[i]) > 12 for pair in pairs) for i in (0, 1))
-    shown = None if day_first == month_first else "dmy" if day_first else "mdy"
+    shown, with_dots = _order_shown(values, "[/-]"), _order_shown(values, "[.]")
     shapes = {re.sub(r"\d", "0", value) for value in values}
     formats, undecided = [], set()
     for shape, spelling in SPELLINGS.items():
@@ -62,7 +58,7 @@ def find_dates(values: Iterable[str], reading: Reading) -> Dates:
                 c for tail, c in CLOCKS.items() if any(re.fullmatch(day + tail, s) for s in shapes)
             ]
             # Nobody who writes dots puts the month first.
-            order = reading.date_order or shown or ("dmy" if "." in spelling else None)
+            order = reading.date_order or (with_dots or "dmy" if "." in spelling else shown)
             lacking = {"date_order"} if "1" in spelling and not order else set()
             lacking |= (
                 {"two_digit_years_from"}
@@ -75,9 +71,16 @@ def find_dates(values: Iterable[str], reading: Reading) -> Dates:
                 first, second = ("%m", "%d") if order == "mdy" else ("%d", "%m")
                 text = spelling.replace("%Y", code).replace("1", first).replace("2", second)
                 formats += [text + clock for clock in dict.fromkeys([*clocks, *CLOCKS.values()])]
-    if not reading.day_numbers and any(re.fullmatch(r"-?0{3,5}(\.0+)?", shape) for shape in shapes):
+    numbers = [float(value) for value in values if re.fullmatch(r"-?\d{3,5}(\.\d+)?", value)]
+    if not (reading.day_numbers or all(1850 <= number <= 2100 for number in numbers)):  # else years
         undecided.add("day_numbers")
     return Dates(tuple(formats), shown, tuple(sorted(undecided)))
+
+
+def _order_shown(values: set[str], mark: str) -> str | None:
+    pairs = [m for value in values if (m := re.match(rf"(\d\d?){mark}(\d\d?){mark}\d{{4}}", value))]
+    day_first, month_first = (any(int(pair[i]) > 12 for pair in pairs) for i in (1, 2))
+    return None if day_first == month_first else "dmy" if day_first else "mdy"
 
 
 def parse_time(text: str, dates: Dates, reading: Reading) -> str:

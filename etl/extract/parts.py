@@ -1,7 +1,7 @@
 """A part is one file or database table that holds some of a table's rows.
 
-Engines read text, Parquet and Delta where they lie. Any other part is first copied into the
-workspace as text or Parquet, so that all of them go through one reader.
+Engines read text, Parquet, Delta and catalog tables where they lie. Any other part is first copied
+into the workspace as text or Parquet, so that all of them go through one reader.
 """
 
 import hashlib
@@ -30,8 +30,9 @@ class Request:
 @dataclass(frozen=True)
 class Readable:
     path: Path
-    form: Literal["text", "parquet", "delta"]
+    form: Literal["text", "parquet", "delta", "query"]
     coverage: Coverage = "whole"
+    query: str = ""  # in place of the path, for a table that the engine knows by name
 
 
 class Part(ABC):

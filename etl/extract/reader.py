@@ -120,7 +120,9 @@ class Reader:
     def read_file(self, table: Table, file: Path) -> Rows:
         """A file that the site file names."""
         rows = self._select(
-            replace(table, lookup=True), [File(file, PurePosixPath(file.name))], lambda _: ""
+            replace(table, lookup=True, users_own=True),
+            [File(file, PurePosixPath(file.name))],
+            lambda _: "",
         )
         self.raise_problems()
         return rows
@@ -151,7 +153,7 @@ class Reader:
             except ExtractError as error:
                 self.problems.append(str(error))
                 continue
-            groups[replace(stored, batch=batch(part))].append(readable.path)
+            groups[replace(stored, batch=batch(part))].append(readable)
             times += seen
         dates = self.dates[table.name] = find_dates(times, self.site)
         held = {name: kind for stored in groups for name, kind, _, _ in stored.columns}
@@ -209,8 +211,8 @@ class Reader:
         self, table: Table, part: Part, readable: Readable
     ) -> tuple[list[str], pa.Table, CsvLayout | None]:
         """The headings, and the first rows under the names that the engine will know them by."""
-        if readable.form == "delta":
-            self.engine.open_delta("head", readable.path)
+        if readable.form in ("delta", "query"):
+            self._open_table("head", readable)
             sample = self.engine.arrow(f"SELECT * FROM head LIMIT {ROWS_FOR_DATES}")
             return sample.column_names, sample, None
         if readable.form == "parquet":
@@ -222,15 +224,16 @@ class Reader:
             ):
                 sample = pa.table(next(file.iter_batches(ROWS_FOR_DATES), sample))
             return sample.column_names, sample, None
+        encoding = None if table.users_own else self.site.encoding
         with readable.path.open("rb") as stream:
-            head = read_head(stream, readable.path, self.site.encoding)
+            head = read_head(stream, readable.path, encoding)
         above, delimiter, headings = find_header(
             head, part.label, lambda row: sum(map(bool, map(table.wants, row)))
         )
         quoted = not (table.raw_tabs and delimiter == "\t" and '"' not in head.split("\n")[above])
         # Without a header that line holds values, so none of its text is used as a name.
         names = [f"column_{i}" for i in range(len(headings))]
-        layout = CsvLayout(tuple(names), delimiter, quoted, above, self.site.encoding)
+        layout = CsvLayout(tuple(names), delimiter, quoted, above, encoding or "utf-8")
         rows = first_rows(head, layout, ROWS_FOR_DATES)
         return (
             headings,
@@ -240,17 +243,26 @@ class Reader:
             layout,
         )
 
-    def _open(self, stored: _Stored, files: list[Path]) -> str:
-        scan = f"scan_{next(_scans)}"
+    def _open(self, stored: _Stored, parts: list[Readable]) -> str:
+        scan, files = f"scan_{next(_scans)}", [part.path for part in parts]
         if stored.layout:
             self.engine.open_csv(scan, files, stored.layout)
         elif stored.form == "parquet":
             self.engine.open_parquet(scan, files)
         else:
-            for number, folder in enumerate(files):
-                self.engine.open_delta(f"{scan}_{number}", folder)
-            self.engine.view(scan, union(f"SELECT * FROM {scan}_{n}" for n in range(len(files))))
+            for number, part in enumerate(parts):
+                self._open_table(f"{scan}_{number}", part)
+            columns = ", ".join(sql for _, _, sql, _ in stored.columns if sql.startswith('"'))
+            self.engine.view(
+                scan, union(f"SELECT {columns or '*'} FROM {scan}_{n}" for n in range(len(parts)))
+            )
         return scan
+
+    def _open_table(self, name: str, part: Readable) -> None:
+        if part.query:
+            self.engine.view(name, part.query)
+        else:
+            self.engine.open_delta(name, part.path)
 
     def _typed(self, columns: Mapping[str, Kind], stored: _Stored, scan: str, dates: Dates) -> str:
         held = {name: (sql, type_) for name, _, sql, type_ in stored.columns}

@@ -33,6 +33,7 @@ class Table:
     lookup: bool = False  # other tables depend on it, so a sample takes all of it
     yearly: bool = False  # it comes as bef2015, bef2016, ... in folders of any depth
     raw_tabs: bool = False  # when tab-separated, a quote is an ordinary character
+    users_own: bool = False  # a list or map, which is UTF-8 whatever the extract is
     vocabulary: bool = False  # it is also looked for where `vocabulary` points
 
     @cached_property

@@ -24,16 +24,19 @@ BLOCKS_SAMPLED = 16
 
 
 def read_head(
-    stream: IO[bytes], name: Path, encoding: str, characters: int = HEAD_CHARACTERS
+    stream: IO[bytes], name: Path, encoding: str | None, characters: int = HEAD_CHARACTERS
 ) -> str:
+    """Without the extract's `encoding`, it is a user's own list or map, and so UTF-8."""
     try:
         unzipped = gzip.GzipFile(fileobj=stream) if name.suffix.lower() == ".gz" else stream
-        text = io.TextIOWrapper(unzipped, encoding)
+        text = io.TextIOWrapper(unzipped, encoding or "utf-8")
         head = text.read(characters)
         text.detach()
         return head.lstrip("\ufeff")
     except UnicodeError:
-        problem = f"is not {encoding} text. Save it as that, or set `encoding` in the site file"
+        problem = f"is not {encoding or 'utf-8'} text. Save it as that"
+        if encoding:
+            problem += ", or set `encoding` in the site file (`init` takes --encoding)"
     except (EOFError, zlib.error, gzip.BadGzipFile):
         problem = "is cut off or damaged. Export it again"
     raise ExtractError(f"{name} {problem}.")
@@ -70,6 +73,8 @@ def sample_text(stream: IO[bytes], name: Path, request: Request, may_seek: bool)
     size, encoding = max(HEAD_CHARACTERS, request.rows * CHARACTERS_PER_ROW), request.encoding
     text = read_head(stream, name, encoding, size + 2)
     coverage: Coverage = "whole"
+    if len(text) <= size and may_seek:
+        return Readable(name, "text")
     if len(text) > size:
         lines, coverage = text.split("\n")[:-1], "head"
         if (

@@ -54,7 +54,12 @@ class Source:
 
 
 def people(
-    rows: object, source_id: str, sex: str, unreadable: str, birth: str | tuple[str, str, str]
+    rows: object,
+    source_id: str,
+    sex: str,
+    unreadable: str,
+    birth: str | tuple[str, str, str],
+    dropped: str = "NULL",
 ) -> str:
     """`birth` is a timestamp, or its year, month and day, of which the last two may be NULL."""
     year, month, day = (
@@ -64,7 +69,7 @@ def people(
     )
     return f"""SELECT {source_id} AS source_id, {sex} AS sex, {unreadable} AS unreadable,
             CAST({year} AS BIGINT) AS birth_year, CAST({month} AS BIGINT) AS birth_month,
-            CAST({day} AS BIGINT) AS birth_day
+            CAST({day} AS BIGINT) AS birth_day, CAST({dropped} AS VARCHAR) AS left_out
         FROM {rows}"""
 
 

@@ -40,6 +40,8 @@ PREFIXES = {
     "ICD10": "ICD10CM", "ICD10CM": "ICD10CM", "DIAG|ICD10": "ICD10CM",
     "ICD9PROC": "ICD9Proc", "PROC|ICD9": "ICD9Proc", "ICD10PCS": "ICD10PCS", "PROC|ICD10": "ICD10PCS",
 }  # fmt: skip
+# No diagnosis of seven characters starts like this.
+ONLY_PCS = "^([0-9BDFG]|C[^4]|[HX][A-Z])[0-9A-Z]+$"
 SYSTEMS = {"icd10": "ICD10", "icd9cm": "ICD9CM", "snomed": "SNOMED", "procedure": "PROCEDURE"}
 KINDS = {
     "diagnosis": ["ICD9CM", "ICD10", "ICD10CM"],
@@ -101,11 +103,13 @@ def _split(code: str, prefixes: dict[str, str]) -> str:
 
 
 def _vocabulary(is_filed_as_procedure: str) -> str:
-    """ICD9: and ICD10: hold procedures too. A dot tells them apart; without one only the path can."""
+    """ICD9: and ICD10: hold procedures too. A dot tells them apart; without one, mostly the path."""
     by_path = f"NOT contains(bare, '.') AND coalesce({is_filed_as_procedure}, FALSE)"
     return f"""CASE
         WHEN prefixed = 'ICD9CM' AND (strpos(bare || '.', '.') = 3 OR {by_path}) THEN 'ICD9Proc'
-        WHEN prefixed = 'ICD10CM' AND {by_path} THEN 'ICD10PCS' ELSE prefixed END"""
+        WHEN prefixed = 'ICD10CM' AND ({by_path} OR length(bare) = 7
+            AND regexp_matches(upper(bare), '{ONLY_PCS}')) THEN 'ICD10PCS'
+        ELSE prefixed END"""
 
 
 def _load_codes(reader: Reader, concepts: Rows, prefixes: dict[str, str]) -> None:

@@ -42,6 +42,7 @@ FOLLOW_UP = Table(
 TABLES = [DATA, CODES, FOLLOW_UP]
 
 ICD = "|".join([*ICD10_VOCABULARIES, "ICD9CM"])
+LOOSELY_ICD = "^ICD[-_/]*(9|10)([-_]?CM)?(//|/|:)([0-9A-Z.]+)$"
 # How other writers name a table, in a column or at the start of a code.
 KINDS = {
     "diagnosis": "^(diagnos|condition)",
@@ -152,12 +153,15 @@ def read(reader: Reader) -> Queries:
 def _respelt() -> str:
     """DIAGNOSIS//ICD//10//E119 and ICD10CM//E11.9//start, as VOCABULARY/code."""
     first, second, third, fourth = (f"split_part(code, '//', {n})" for n in range(1, 5))
+    loosely = f"regexp_extract(upper(code), '{LOOSELY_ICD}', {{}})".format
     return f"""CASE
         WHEN {first} = 'DIAGNOSIS' AND {second} = 'ICD' AND {third} IN ('9', '10')
             THEN 'ICD' || {third} || 'CM/' || {fourth}
         WHEN {second} <> '' AND {fourth} = '' AND ({third} = 'start'
             OR {third} = '' AND regexp_matches({first}, '^({ICD}|SNOMED|LOINC|RxNorm|OMOP)$'))
             THEN {first} || '/' || {second}
+        WHEN regexp_matches(upper(code), '{LOOSELY_ICD}') AND NOT regexp_matches(code, '^({ICD})/')
+            THEN 'ICD' || {loosely(1)} || 'CM/' || {loosely(4)}
         ELSE code END"""
 
 

@@ -17,7 +17,7 @@ from pipelines.workspace import Workspace
 # For each role, patterns of headings from the likeliest down.
 HEADINGS = {
     "id": [
-        "^(person|patient|subject|pat|member)_?(id|num|no|number|key)$",
+        "^(person|patient|subject|pat|member)(_?(id|num|no|number|key))?$",
         "^(id|eid|mrn|pid|pnr)$",
         "_id$",
     ],

@@ -2,6 +2,7 @@
 
 import os
 import re
+import textwrap
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import date
@@ -11,11 +12,12 @@ from typing import Any
 import tomlkit
 
 from etl.code_evidence import code_system_evidence, count_short_icd9
+from etl.events import all_tables
 from etl.extract.containers import Container, open_container
-from etl.settings import Reading
+from etl.settings import Reading, is_catalog
 from etl.sources import SOURCES
 from etl.splits import resolve_cutoff
-from etl.summary import total
+from etl.summary import Row, total
 from pipelines.errors import InputError
 from pipelines.onboarding.guess_tables import guess_tables
 from pipelines.onboarding.trial import Trial, trial_build
@@ -23,6 +25,7 @@ from pipelines.site import as_site
 from pipelines.workspace import Workspace
 
 CLEAR_SHARE = 0.9
+MOST_NAMED = 30
 SHIFTED_PAST = 2100
 LEAST_SHARE_OF_A_SYSTEM = 0.01
 EXAMPLES = {"date_order": "dmy", "two_digit_years_from": 1930, "day_numbers": "sas"}
@@ -61,6 +64,8 @@ class Draft:
 
 def propose(file: Path, reading: Reading, workspace: Workspace) -> tuple[Draft, list[str]]:
     """The site file, and what would still stop a build."""
+    if is_catalog(reading.path):
+        raise InputError("Write the site file for a catalog by hand, then run `castalia check`.")
     draft = Draft()
     with closing(open_container(reading.path, reading.schemas)) as container:
         source = reading.source or _recognise(container)
@@ -139,7 +144,10 @@ def _settle_codes(draft: Draft, trial: Trial, file: Path) -> None:
         for name, rows in [("icd9cm", nine), ("icd10", ten)]
         if rows > LEAST_SHARE_OF_A_SYSTEM * (nine + ten)
     ]
-    if systems:
+    if "icd10" in systems and (other := _lookalike(coded, ten)):
+        why = f"The codes could be ICD-10 or {other}, which spells other diseases alike. If ICD-10:"
+        draft.add("codes", "source_values", "icd10", why, active=False)
+    elif systems:
         why = f"Of the sampled codes that nothing names, {nine:,} fit only ICD-9-CM and {ten:,} only ICD-10."
         draft.add("codes", "source_values", systems[0] if len(systems) == 1 else "mixed", why)
         worded = [
@@ -176,7 +184,25 @@ def _settle_codes(draft: Draft, trial: Trial, file: Path) -> None:
         )
 
 
+def _lookalike(evidence: list[Row], icd10_rows: int) -> str | None:
+    if total(evidence, "padded") > LEAST_SHARE_OF_A_SYSTEM * icd10_rows:
+        return "Read"
+    return "ICPC" if total(evidence, "not_icpc") <= LEAST_SHARE_OF_A_SYSTEM * icd10_rows else None
+
+
+def _note_unread(draft: Draft, trial: Trial) -> None:
+    extract = trial.reader.extract
+    read = {part.label for table in all_tables(trial.site) for part in trial.reader.parts(table)}
+    found = (part for parts in extract.main.tables().values() for part in parts)
+    if unread := sorted({part.place.name for part in found if part.label not in read}):
+        names = ", ".join(unread[:MOST_NAMED]) + ", ..." * (len(unread) > MOST_NAMED)
+        draft.lines[""] += textwrap.wrap(
+            f"Not read: {names}", initial_indent="# ", subsequent_indent="#   ", width=100
+        )
+
+
 def _finish(draft: Draft, trial: Trial) -> list[str]:
+    _note_unread(draft, trial)
     facts = trial.summaries["tokens"].facts if "tokens" in trial.summaries else {}
     if trial.site.source == "delphi-bin" and facts:
         _propose_ages(draft, trial)

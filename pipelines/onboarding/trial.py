@@ -8,7 +8,7 @@ from pathlib import Path
 
 from etl.errors import ExtractError
 from etl.events import build_events
-from etl.extract import Reader, open_extract
+from etl.extract import Reader
 from etl.splits import measure_window, resolve_cutoff
 from etl.summary import Summary
 from etl.tokens import build_tokens
@@ -67,7 +67,8 @@ class Trial:
 @contextmanager
 def trial_build(workspace: Workspace, site: Site) -> Iterator[Trial]:
     """While it is open, the trial's engine holds the sample's `events` and `diagnoses`."""
-    with workspace.engine(site) as (engine, folder), closing(open_extract(site)) as extract:
+    site = site if site.needs_spark else site.on("duckdb")  # a sample is not worth starting Spark
+    with workspace.engine(site) as (engine, folder), closing(workspace.extract(site)) as extract:
         trial = Trial(site, Reader(engine, site, extract, SAMPLE_ROWS))
         try:
             for name, build in [("events", build_events), ("tokens", build_tokens)]:

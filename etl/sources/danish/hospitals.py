@@ -1,6 +1,7 @@
 """The National Patient Register (LPR2, LPR3 and LPR_A), and the Cancer Register."""
 
 import re
+from collections.abc import Callable
 from datetime import date
 from functools import partial
 from statistics import median
@@ -14,7 +15,7 @@ from etl.sql import first_reason, literal, union
 
 LPR2 = {
     "lpr_adm": "lpr_diag", "t_adm": "t_diag",
-    "t_psyk_adm psyk_adm": "t_psyk_diag psyk_diag",
+    "t_psyk_adm psyk_adm lpr_psyk_adm": "t_psyk_diag psyk_diag lpr_psyk_diag",
     "priv_adm minipas_t_adm": "priv_diag minipas_t_diag",
     "uaf_adm lpr_uaf_adm": "uaf_diag lpr_uaf_diag",
 }  # fmt: skip
@@ -123,7 +124,7 @@ def without_d(code: str) -> str:
     return f"IF(regexp_matches({code}, '^D[A-Z]'), substr({code}, 2), {code})"
 
 
-def _batches(reader: Reader, *pair: Table):  # type: ignore[no-untyped-def]  # noqa: ANN202
+def _batches(reader: Reader, *pair: Table) -> Callable[[Table, Part], str]:
     """The finest grouping of parts on which the two tables agree."""
 
     def delivery(table: Table, part: Part) -> str:
@@ -136,6 +137,11 @@ def _batches(reader: Reader, *pair: Table):  # type: ignore[no-untyped-def]  # n
 
     for grouping in (lambda *of: f"{delivery(*of)} {year(*of)}", delivery, year):
         first, second = ({grouping(table, part) for part in reader.parts(table)} for table in pair)
+        if second and second < first and "".join(first - second).strip():
+            lacking = ", ".join(sorted(name.strip() for name in first - second))
+            reader.problems.append(
+                f"The table {pair[1].name} lacks what {pair[0].name} has: {lacking}."
+            )
         if first <= second or second <= first:
             return grouping
     return lambda *_: ""

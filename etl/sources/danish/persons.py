@@ -28,6 +28,7 @@ CAUSES = register(
     dict.fromkeys(CAUSE_COLUMNS, "text"),
 )
 TABLES = [BEF, CPR, *MIGRATIONS, DEATHS, CAUSES]
+ARRIVES = "CASE left(upper(indud_kode), 1) WHEN 'I' THEN TRUE WHEN 'U' THEN FALSE END"
 DEAD, GONE = 90, (5, 7, 70, 80)  # in Greenland, missing or emigrated
 
 
@@ -72,7 +73,7 @@ def _residence(reader: Reader, bef: Rows, cpr: Rows, since: date) -> list[str]:
     """From each arrival to the next departure. Whoever's first move is not an arrival was there."""
     both, arrivals, departures = tables = [reader.read(table) for table in MIGRATIONS]
     moves = [
-        (both, "upper(indud_kode) = 'I'"),
+        (both, ARRIVES),
         (arrivals, "TRUE"),
         (departures, "FALSE"),
     ]
@@ -115,7 +116,9 @@ def _residence(reader: Reader, bef: Rows, cpr: Rows, since: date) -> list[str]:
             unreadable=fault,
         )
         for table, rows in zip(MIGRATIONS, tables, strict=True)
-        for fault in [rows.unreadable(*table.required)]
+        for fault in [
+            rows.unreadable(*table.required, **({"indud_kode": ARRIVES} if rows is both else {}))
+        ]
     ]
     return [
         records(

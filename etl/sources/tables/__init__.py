@@ -131,11 +131,12 @@ def _people(reader: Reader, p: People) -> tuple[str, list[str]]:
     year = f"{_sql(p.birth_year)} - {_sql(p.age or 0)}"
     birth = _sql(p.birth) if p.birth else (year, _sql(p.birth_month), _sql(p.birth_day))
     everyone = people(
-        f"{rows} WHERE left_out IS NULL",
+        rows,
         _sql(p.id),
         sex_of(_sql(p.sex), p.female, p.male),
         rows.unreadable(p.id),
         birth,
+        dropped="left_out",
     )
     found = []
     if p.death:
@@ -177,7 +178,9 @@ def _diagnoses(reader: Reader, d: Diagnoses, number: int) -> str:
     rows = _open(
         reader, d, {**single, **dict.fromkeys([d.date, *d.dates], "time"), d.visit: "id"}, wide
     )
-    slots = sorted(c for c in rows.present if c in dates or any(fnmatchcase(c, p) for p in d.code))
+    taken = {d.id, d.date, d.visit, d.system_column, *d.skip, *(d.join.on if d.join else ())}
+    patterned = {c for c in rows.present - taken if any(fnmatchcase(c, p) for p in d.code)}
+    slots = sorted(patterned | (rows.present & {*dates, *d.code}))
     if not slots:
         if rows:
             reader.problems.append(
@@ -236,7 +239,7 @@ def _measurements(reader: Reader, m: Measurements, number: int) -> str:
     else:
         cells = {c: f"coalesce(CAST({identifier(c)} AS VARCHAR), {raw_of(c)})" for c in m.values}
         rows = _with_codes(reader, _unpivot(rows, cells), m.values, f"measurement_slots_{number}")
-        number_ = "try_cast(cell AS DOUBLE)"
+        number_ = "read_number(cell)"
         given |= {
             "code": "slot_code",
             "numeric_value": number_,
