@@ -65,13 +65,15 @@ def check(site: PathLike, *, workspace: PathLike | None = None) -> Checked:
 def build(site: PathLike, *, engine: str | None = None, workspace: PathLike | None = None) -> Built:
     """Build a site's events, tokens and splits behind their gates, and write the data report."""
     from etl.summary import total
+    from pipelines.build import REPORT
 
     runner = _runner(site, workspace, engine=engine)
-    report = runner.run("build")["report"]
+    if not runner.build.is_current:
+        runner.run("build")
     people, rows = (runner.build["events"].summary.counts[name] for name in ("people", "rows"))
     kept_people, kept_rows = total(people, "people", dropped=None), total(rows, dropped=None)
     return Built(
-        report=Path(report),
+        report=runner.build.folder / REPORT,
         people=kept_people,
         events=kept_rows - total(rows, dropped=None, kind="period"),
         tokens=runner.build["tokens"].summary.facts["tokens"],

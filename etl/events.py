@@ -4,12 +4,13 @@ from pathlib import Path
 
 from etl import concepts, meds_dataset
 from etl.engines import Engine
+from etl.engines.store import DESCRIBING, FATE, OWN, TALLIED
 from etl.extract import Reader, Table
 from etl.people import make_people, make_roster
 from etl.settings import Site
 from etl.sketch import place_sums
 from etl.sources import SOURCES
-from etl.sources.base import NO_PARTNER, records
+from etl.sources.base import AWAITS_VISIT, NO_PARTNER, records
 from etl.sql import first_reason, union
 from etl.summary import Row, Summary, total
 
@@ -34,32 +35,40 @@ def build_events(reader: Reader, folder: Path) -> Summary:
     reader.raise_problems()
     make_roster(reader, queries.people, queries.people_table, summary)
     _judge_lives(engine, union(queries.lives or [records("(SELECT 1) WHERE FALSE", "")]), site)
-    _stage_records(engine, union(queries.records), site)
-    make_people(engine, is_sample=bool(reader.sample_rows))
-
-    for name, query in (lookups | {"persons": "SELECT * FROM people"}).items():
-        engine.write_parquet(query, folder / f"{name}.parquet")
-    meds_dataset.write(engine, queries.descriptions, site.name, folder / "meds")
-
-    fate = "source_table, kind, dropped, unreadable, changed"
-    counted = union(
-        f"SELECT {fate}, count(*) AS rows FROM {t} GROUP BY {fate}" for t in ("lives", "records")
+    store, is_sample = engine.event_store(), bool(reader.sample_rows)
+    store.add(_judged(union(queries.records), site, is_sample))  # the one pass over large tables
+    if queries.visit_ends and engine.count(f"tally WHERE dropped = '{AWAITS_VISIT}'"):
+        store.add(_judged(_with_visit_ends(queries.visit_ends, site), site, is_sample))
+    fate = ", ".join(["source_table", "kind", *FATE])
+    rows = summary.counts["rows"] = engine.rows(
+        f"""SELECT {fate}, CAST(sum(rows) AS BIGINT) AS rows
+            FROM (SELECT {fate}, rows FROM tally UNION ALL SELECT {fate}, 1 FROM lives)
+            WHERE dropped IS DISTINCT FROM '{AWAITS_VISIT}' GROUP BY {fate} ORDER BY {fate}"""
     )
-    rows = summary.counts["rows"] = engine.rows(f"SELECT * FROM ({counted}) ORDER BY {fate}")
+    make_people(engine, is_sample)
+    meds_dataset.write(engine, store, queries.descriptions, site.name, folder / "meds")
+    meds_dataset.open_dataset(engine, folder / "meds")
+    meds_dataset.survey(engine)
+    lookups["descriptors"] = "SELECT * FROM descriptors"
+    lookups["persons"] = """SELECT people.*, last_contact, last_contact_end, last_visit_end
+        FROM people LEFT JOIN each_subject USING (subject_id)"""
+    for name, query in lookups.items():
+        engine.write_parquet(query, folder / f"{name}.parquet")
+
     summary.facts |= {"absent_tables": reader.absent, "place_sums": place_sums(engine)}
     _measure_rows(rows, summary)
-    open_events(engine, folder)
-    if not reader.sample_rows:
+    if not is_sample:
         meds_dataset.measure_conformance(engine, folder / "meds", summary)
         _measure_balance(engine, rows, summary)
     return summary
 
 
 def open_events(engine: Engine, folder: Path) -> None:
-    """Views of a built stage: those of the MEDS dataset, `persons`, and the mapping's lookups."""
+    """Views of a built stage: the MEDS dataset's, `persons`, `described`, and the mapping's lookups."""
     meds_dataset.open_dataset(engine, folder / "meds")
     for name in ("persons", "concept_links", "source_concepts"):
         engine.open_parquet(name, [folder / f"{name}.parquet"])
+    engine.open_parquet("described", [folder / "descriptors.parquet"])
 
 
 def _with_person(rows: str, people: str, site: Site) -> str:
@@ -99,19 +108,37 @@ def _judge_lives(engine: Engine, rows: str, site: Site) -> None:
     )
     engine.table(
         "roll",
-        f"""SELECT source_id, subject_id, bucket, is_dropped, earliest_birth, died
+        f"""SELECT source_id, subject_id, bucket, is_dropped, earliest_birth, died,
+                IF(year_only, CAST(earliest_birth + INTERVAL 12 MONTH AS DATE), NULL) AS year_ends
             FROM {listed} LEFT JOIN {deaths} USING (subject_id)""",
     )
 
 
-def _stage_records(engine: Engine, rows: str, site: Site) -> None:
-    """The only pass over the extract's large tables."""
+def _with_visit_ends(visit_ends: str, site: Site) -> str:
+    """The records that awaited their visit."""
+    same = {name: name for name in (*OWN, *TALLIED) if name not in ("subject_id", "dropped")}
+    ends = f"""SELECT subject_id, visit_id, max(visit_end) AS visit_end
+        FROM {_with_person(visit_ends, "roll", site)} GROUP BY subject_id, visit_id"""
+    return records(
+        f"""(SELECT * FROM noted WHERE dropped = '{AWAITS_VISIT}')
+            LEFT JOIN ({ends}) USING (subject_id, visit_id)
+            LEFT JOIN (SELECT subject_id, min(source_id) AS source_id FROM roll GROUP BY subject_id)
+                USING (subject_id)""",
+        "",
+        **same,
+        source_id="source_id",
+        known_at="coalesce(visit_end, end_time)",
+    )
+
+
+def _judged(rows: str, site: Site, note_all: bool) -> str:
+    """Records as the store takes them. Those that may move a birth or a death are noted."""
     day, death_day = "CAST(time AS DATE)", "CAST(died AS DATE)"
     # An end that is decades away is a filler for a visit that is still open.
     later = f"known_at > time AND CAST(known_at AS DATE) < {day} + {LONGEST_VISIT_DAYS}"
     # A visit that outlasts its patient on paper must not take their last diagnoses with it.
     known = f"IF(CAST(known_at AS DATE) > {death_day}, greatest(time, died), known_at)"
-    time, note = f"IF({later}, {known}, time)", "dated at the end of its visit"
+    time, note = known, "dated at the end of its visit"
     if site.codes.dating == "start":
         time, note = "time", "dated before its visit ended"
     reasons = {
@@ -119,16 +146,14 @@ def _stage_records(engine: Engine, rows: str, site: Site) -> None:
         BEFORE_BIRTH: "time < earliest_birth",
         AFTER_DEATH: f"died IS NOT NULL AND {day} > {death_day} + {DAYS_ALLOWED_AFTER_DEATH}",
     }
-    judged = f"""SELECT subject_id, bucket, died, {meds_dataset.event_columns(time)}, {_fate(reasons)},
+    later += f" AND r.dropped IS DISTINCT FROM '{AWAITS_VISIT}'"
+    judged = f"""SELECT subject_id, bucket, died, year_ends, {", ".join(OWN[2:] + DESCRIBING)},
+            IF({later}, {time}, time) AS time, {_fate(reasons)},
             IF({later}, '{note}', changed) AS changed
         FROM {_with_person(rows, "roll", site)}"""
-    engine.stage(
-        "records",
-        f"""SELECT subject_id, {meds_dataset.event_columns()}, dropped, unreadable, changed,
-                IF(dropped IS NULL, bucket, NULL) AS bucket, CAST(1 AS TINYINT) AS place,
-                died IS NOT NULL AND {day} = {death_day} AS on_death_day
-            FROM ({judged})""",
-    )
+    noted = f"""{note_all} OR dropped = '{AWAITS_VISIT}' OR time < year_ends
+        OR IF(died IS NULL, FALSE, {day} = {death_day})"""
+    return meds_dataset.for_store(judged, "IF(dropped IS NULL, bucket, NULL)", noted)
 
 
 def _measure_rows(rows: list[Row], summary: Summary) -> None:
@@ -156,7 +181,9 @@ def _measure_rows(rows: list[Row], summary: Summary) -> None:
 def _measure_balance(engine: Engine, rows: list[Row], summary: Summary) -> None:
     """What was kept, against what the written files hold."""
     kept = [row for row in rows if row["dropped"] is None]
-    written = engine.rows("SELECT kind, count(*) AS rows FROM events GROUP BY kind")
+    written = engine.rows(
+        "SELECT kind, CAST(sum(rows) AS BIGINT) AS rows FROM each_code GROUP BY kind"
+    )
     written.append({"kind": "period", "rows": engine.count("periods")})
     expected = {row["kind"]: total(kept, kind=row["kind"]) for row in kept}
     expected["death"] = engine.count("people WHERE died IS NOT NULL")

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from etl import icd
 from etl.engines import Engine
-from etl.engines.duck import DuckDB
+from etl.engines.duck.engine import DuckDB
 from etl.lifestyle import LEVELS
 from etl.sql import literal
 from etl.tokens import IS_DISEASE, TOKEN_ORDER

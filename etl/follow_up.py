@@ -76,8 +76,9 @@ def latest_credible_end(diagnoses_by_month: Mapping[date, int]) -> date | None:
 
 
 def _last_month_with(share: float, least_usual: int, counts: Mapping[date, int]) -> date | None:
+    by_number = {12 * month.year + month.month: count for month, count in counts.items()}
     usual = {
-        month: median(counts.get(month - relativedelta(months=n), 0) for n in range(1, 13))
+        month: median(by_number.get(12 * month.year + month.month - n, 0) for n in range(1, 13))
         for month in counts
     }
     if (busiest := max(usual.values(), default=0)) < least_usual:

@@ -57,7 +57,9 @@ def lifestyle_tokens(
                 SELECT subject_id, CAST(time AS DATE) AS day, item, CAST(CASE
                     WHEN item = 'smoking' THEN CASE {answers} END {sizes}
                     WHEN item IN ('bmi', 'alcohol') THEN numeric_value END AS DOUBLE) AS value
-                FROM (SELECT *, {item} AS item FROM events) WHERE item IS NOT NULL)
+                FROM (SELECT subject_id, time, numeric_value, text_value, descriptor FROM events)
+                JOIN (SELECT * FROM (SELECT *, {item} AS item FROM described) WHERE item IS NOT NULL)
+                    USING (descriptor))
             JOIN persons USING (subject_id)""",
     )
     counts = engine.rows(
@@ -74,7 +76,8 @@ def lifestyle_tokens(
         WHERE weight / (height * height) BETWEEN {PLAUSIBLE["bmi"][0]} AND {PLAUSIBLE["bmi"][1]}"""
     measured = "SELECT * FROM readings WHERE item NOT IN ('weight', 'height') AND value IS NOT NULL"
     given = f"""SELECT subject_id, CAST(time AS DATE) AS day, substr(code, {len(GIVEN) + 1}) AS token
-        FROM events WHERE starts_with(code, '{GIVEN}')"""
+        FROM (SELECT subject_id, time, descriptor FROM events)
+        JOIN (SELECT * FROM described WHERE starts_with(code, '{GIVEN}')) USING (descriptor)"""
     rank = f"""CASE item WHEN 'bmi' THEN {_rank(rules.bmi_cuts)}
         WHEN 'alcohol' THEN {_rank(rules.alcohol_cuts)} ELSE value END"""
     level = first_reason({level: f"rank = {rank}" for rank, level in enumerate(LEVELS)})

@@ -18,11 +18,12 @@ OUT_OF_DATE = "ICD-8 code with no target on its date"
 FAILURES = (UNMAPPED, SEVERAL, UNDECIDED, OUT_OF_DATE)
 
 
-def mapped_diagnoses(reader: Reader) -> str:
-    """A query for every diagnosis in `events`: subject_id, day, category and route.
+def map_diagnoses(reader: Reader) -> tuple[str, list[str]]:
+    """Makes `mapped`: each way that a diagnosis is written, with its category and route.
 
     `route` says how the category was reached or, where there is none, why. It is NULL for the rows
     that the site leaves out. `vocabulary` and `label` say how the diagnosis was written.
+    Returns a query for the events (subject_id, day), and the columns that join them to `mapped`.
     """
     engine, codes, source = reader.engine, reader.site.codes, SOURCES[reader.site.source]
     _load_lookups(reader)
@@ -35,60 +36,64 @@ def mapped_diagnoses(reader: Reader) -> str:
     listed = "kind = 'diagnosis'"
     if codes.source_values:  # only a dot tells them there from HCPCS and local codes
         listed += f" OR kind = 'observation' AND regexp_matches(source_value, '{DOTTED}')"
+    in_map = f"code IN (SELECT key FROM site_map WHERE category <> '{NOT_A_DIAGNOSIS}')"
     engine.table(
-        "diagnosis_codes",
-        f"""SELECT code, TRUE AS is_diagnosis FROM codes WHERE {is_icd}
-            OR code IN (SELECT key FROM site_map WHERE category <> '{NOT_A_DIAGNOSIS}')""",
-    )
-    engine.view(
         "recorded",
-        f"""SELECT subject_id, CAST(time AS DATE) AS day, visit_id, code,
-                coalesce(IF({listed}, source_value, NULL), '') AS source_value,
+        f"""SELECT descriptor, rows, code, coalesce(IF({listed}, source_value, NULL), '') AS source_value,
                 coalesce(IF(kind = 'diagnosis', concept_id, NULL), 0) AS concept_id,
                 coalesce({left_out}, FALSE) AS left_out
-            FROM events LEFT JOIN diagnosis_codes USING (code) WHERE {listed} OR is_diagnosis""",
+            FROM described WHERE {listed} OR {is_icd} OR {in_map}""",
     )
-    engine.table("spellings", _spellings(codes.source_values))
-    icd8, category, route = "", "category", "route"
-    if codes.icd8_map:
-        icd8 = f"""LEFT JOIN ({icd8_periods(reader, codes.icd8_map)})
-            ON icd8 = code AND day BETWEEN first_day AND last_day"""
-        category = "coalesce(by_icd8, category)"
-        route = f"""CASE WHEN by_icd8 IS NOT NULL THEN 'ICD-8, by code and date'
-            WHEN vocabulary = 'ICD8' AND category IS NULL THEN '{OUT_OF_DATE}' ELSE route END"""
-    engine.view(
+    engine.table(
         "spelled",
-        f"""SELECT subject_id, day, visit_id, code, vocabulary, label, either, several, system, as_icd9,
-                as_icd10, left_out OR coalesce(category = '{NOT_A_DIAGNOSIS}', FALSE) AS left_out,
-                {category} AS category, {route} AS route
-            FROM recorded JOIN spellings USING (code, source_value, concept_id) {icd8}""",
+        f"""SELECT descriptor, code, vocabulary, label, either, several, system, as_icd9, as_icd10,
+                left_out OR coalesce(category = '{NOT_A_DIAGNOSIS}', FALSE) AS left_out, category, route
+            FROM recorded JOIN ({_spellings(codes.source_values)}) USING (code, source_value, concept_id)""",
     )
-    known = ["category FROM spellings", "as_icd9 FROM spellings", "as_icd10 FROM spellings"]
+    # An event's day or visit can decide too. Each answer that it may give has a row in `mapped`.
+    events = "SELECT subject_id, CAST(time AS DATE) AS day, visit_id, descriptor FROM events"
+    cases, keys, categories, routes = "spelled", ["descriptor"], [], {}
+    if codes.icd8_map:
+        periods = f"""(SELECT descriptor AS dated, first_day, last_day, coalesce(by_icd8, '') AS by_icd8
+            FROM ({icd8_periods(reader, codes.icd8_map)}) JOIN spelled ON code = icd8)"""
+        events = f"""SELECT subject_id, day, visit_id, descriptor, coalesce(by_icd8, '') AS by_icd8
+            FROM ({events}) LEFT JOIN {periods}
+                ON dated = descriptor AND day BETWEEN first_day AND last_day"""
+        cases += f""" JOIN (SELECT descriptor, '' AS by_icd8 FROM spelled
+            UNION SELECT dated, by_icd8 FROM {periods}) USING (descriptor)"""
+        keys.append("by_icd8")
+        categories.append("nullif(by_icd8, '')")
+        routes["ICD-8, by code and date"] = "by_icd8 <> ''"
+        routes[OUT_OF_DATE] = "vocabulary = 'ICD8' AND category IS NULL"
+    if codes.source_values == "mixed":
+        events = _with_system_of_visit(events)
+        cases += " CROSS JOIN (VALUES (0), (9), (10)) AS systems(of_visit)"
+        keys.append("of_visit")
+        by_visit = "IF(either, CASE of_visit WHEN 9 THEN as_icd9 WHEN 10 THEN as_icd10 END, NULL)"
+        categories.append(by_visit)
+        routes["source value, system told by its visit"] = f"{by_visit} IS NOT NULL"
+        routes[SEVERAL] = f"route = '{UNDECIDED}' AND of_visit = 9 AND several"
+        routes[UNMAPPED] = f"route = '{UNDECIDED}' AND of_visit <> 0"
     engine.view(
-        "found_categories",
-        "SELECT " + " UNION SELECT ".join(known + ["by_icd8 FROM icd8_map"] * bool(icd8)),
+        "mapped",
+        f"""SELECT {", ".join(keys)}, code, vocabulary, label,
+                coalesce({", ".join([*categories, "category"])}) AS category,
+                IF(left_out, NULL, coalesce({first_reason(routes)}, route)) AS route
+            FROM {cases}""",
     )
-    if codes.source_values != "mixed":
-        return """SELECT subject_id, day, code, vocabulary, label, category,
-            IF(left_out, NULL, route) AS route
-            FROM spelled"""
-    # Only codes recorded by the same day may decide: a later one could lie past a cut-off.
+    return events, keys
+
+
+def _with_system_of_visit(events: str) -> str:
+    """Only codes recorded by the same day may decide: a later one could lie past a cut-off."""
     nine, ten = "coalesce(first_icd9 <= day, FALSE)", "coalesce(first_icd10 <= day, FALSE)"
-    return f"""
-        SELECT subject_id, day, code, vocabulary, label, coalesce(by_visit, category) AS category,
-            CASE WHEN left_out THEN NULL
-                WHEN by_visit IS NOT NULL THEN 'source value, system told by its visit'
-                WHEN route = '{UNDECIDED}' AND {nine} <> {ten}
-                    THEN IF({nine} AND several, '{SEVERAL}', '{UNMAPPED}')
-                ELSE route END AS route
-        FROM (
-            SELECT *, CASE WHEN NOT either THEN NULL WHEN {nine} AND NOT {ten} THEN as_icd9
-                WHEN {ten} AND NOT {nine} THEN as_icd10 END AS by_visit
-            FROM spelled LEFT JOIN (
-                SELECT subject_id, visit_id, min(day) FILTER (WHERE system = 9) AS first_icd9,
-                    min(day) FILTER (WHERE system = 10) AS first_icd10
-                FROM spelled WHERE NOT left_out AND visit_id IS NOT NULL
-                GROUP BY subject_id, visit_id) USING (subject_id, visit_id))"""
+    return f"""SELECT *, CASE WHEN {nine} = {ten} THEN 0 WHEN {nine} THEN 9 ELSE 10 END AS of_visit
+        FROM ({events}) LEFT JOIN (
+            SELECT subject_id, visit_id, min(day) FILTER (WHERE system = 9) AS first_icd9,
+                min(day) FILTER (WHERE system = 10) AS first_icd10
+            FROM ({events}) JOIN (SELECT descriptor, system FROM spelled WHERE NOT left_out)
+                USING (descriptor)
+            WHERE visit_id IS NOT NULL GROUP BY subject_id, visit_id) USING (subject_id, visit_id)"""
 
 
 def is_icd_vocabulary(vocabulary: str) -> str:

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from flexible_schema.exceptions import SchemaValidationError
 
 from etl.engines import Engine
+from etl.engines.store import DESCRIBING, OWN, TALLIED, EventStore
 from etl.sources.base import record_columns
 from etl.sql import literal, union
 from etl.summary import Summary
@@ -26,6 +27,7 @@ EXTRA_COLUMNS = {
     "visit_id": pa.string(),
     "record_type": pa.string(),
     "status": pa.string(),
+    "descriptor": pa.int32(),
 }
 EVENT_SCHEMA = pa.schema([*meds.DataSchema.schema(), *EXTRA_COLUMNS.items()])
 SPLIT_NAMES = {
@@ -38,24 +40,30 @@ EVENTS_PER_SHARD = 700_000
 LARGEST_FLOAT32 = 3.4e38
 
 
-def event_columns(time: str = "time") -> str:
-    """A select list of an event's columns after subject_id, from a record's."""
+def for_store(rows: str, bucket: str = "bucket", noted: str = "FALSE") -> str:
+    """From records that have a subject_id."""
     number = f"CAST(IF(abs(numeric_value) < {LARGEST_FLOAT32}, numeric_value, NULL) AS FLOAT)"
-    return ", ".join(
-        [f"{time} AS time", "code", f"{number} AS numeric_value", "text_value", *EXTRA_COLUMNS]
+    columns = [f"{number} AS {c}" if c == "numeric_value" else c for c in (*OWN, *TALLIED)]
+    return f"SELECT {', '.join(columns)}, {bucket} AS bucket, {noted} AS noted FROM ({rows})"
+
+
+def write(engine: Engine, store: EventStore, descriptions: str, name: str, root: Path) -> None:
+    """From the stored records and the engine's `people` and `lives`. Makes `descriptors`."""
+    store.add(_sexes_births_and_deaths())
+    describing = ", ".join(DESCRIBING)
+    engine.table(
+        "descriptors",
+        f"""SELECT CAST(row_number() OVER (ORDER BY {describing}) AS INTEGER) AS descriptor,
+                {describing}, CAST(sum(rows) AS BIGINT) AS rows,
+                CASE WHEN kind IN ('sex', 'birth') THEN 0 WHEN kind = 'death' THEN 2 ELSE 1 END AS place
+            FROM tally WHERE dropped IS NULL GROUP BY {describing}""",
     )
-
-
-def write(engine: Engine, descriptions: str, name: str, root: Path) -> None:
-    """From the engine's `people`, `lives` and staged `records`."""
-    files = _shards(engine, root)
-    engine.write_events("records", _sexes_births_and_deaths(), files, EVENT_SCHEMA)
+    store.write(_shards(engine, store.sizes(), root), EVENT_SCHEMA)
 
     (root / meds.code_metadata_filepath).parent.mkdir(parents=True)
-    engine.open_parquet("written", list(files))
     engine.write_parquet(
         f"""SELECT code, min(description) AS description, CAST(NULL AS VARCHAR[]) AS parent_codes
-            FROM ({descriptions}) RIGHT JOIN (SELECT DISTINCT code FROM written) USING (code)
+            FROM ({descriptions}) RIGHT JOIN (SELECT DISTINCT code FROM descriptors) USING (code)
             GROUP BY code ORDER BY code""",
         root / meds.code_metadata_filepath,
     )
@@ -93,31 +101,44 @@ def open_dataset(engine: Engine, root: Path) -> None:
     engine.open_parquet("subject_splits", [root / meds.subject_splits_filepath])
 
 
-def measure_conformance(engine: Engine, root: Path, summary: Summary) -> None:
-    """What the `meds` validators check, and what they leave out."""
-    open_dataset(engine, root)
+def survey(engine: Engine) -> None:
+    """The table `each_subject`, from the events as they were written."""
     birth, death = literal(meds.birth_code), literal(meds.death_code)
+    engine.table(
+        "each_subject",
+        f"""SELECT subject_id, min(file_key) <> max(file_key) AS in_two_shards,
+                count(*) FILTER (WHERE is_birth) AS births, count(*) FILTER (WHERE is_death) AS deaths,
+                min(time) < min(time) FILTER (WHERE is_birth) AS before_birth,
+                bool_or(isnan(numeric_value)) AS has_nan,
+                CAST(max(time) FILTER (WHERE is_record) AS DATE) AS last_contact,
+                CAST(max(ends) FILTER (WHERE is_record) AS DATE) AS last_contact_end,
+                CAST(max(ends) FILTER (WHERE is_visit) AS DATE) AS last_visit_end
+            FROM (SELECT subject_id, file_key, time, numeric_value, coalesce(end_time, time) AS ends,
+                    code = {birth} AS is_birth, code = {death} AS is_death, kind = 'visit' AS is_visit,
+                    kind NOT IN ('sex', 'birth', 'death') AS is_record
+                FROM events)
+            GROUP BY subject_id""",
+    )
+
+
+def measure_conformance(engine: Engine, root: Path, summary: Summary) -> None:
+    """What the `meds` validators check, and what they leave out. It needs the `survey`."""
+    engine.table("each_code", "SELECT code, kind, count(*) AS rows FROM events GROUP BY code, kind")
     faults = engine.row(
-        f"""SELECT count(*) FILTER (WHERE subject_id IS NULL) AS "events without a subject",
-                count(*) FILTER (WHERE first_file <> last_file) AS "subjects in two shards",
+        """SELECT count(*) FILTER (WHERE subject_id IS NULL) AS "events without a subject",
+                count(*) FILTER (WHERE in_two_shards) AS "subjects in two shards",
                 count(*) FILTER (WHERE births <> 1) AS "subjects without exactly one birth",
                 count(*) FILTER (WHERE deaths > 1) AS "subjects with two deaths",
-                count(*) FILTER (WHERE earliest < born) AS "subjects with events before birth",
-                count(*) FILTER (WHERE not_numbers > 0) AS "subjects with a value that is NaN",
+                count(*) FILTER (WHERE before_birth) AS "subjects with events before birth",
+                count(*) FILTER (WHERE has_nan) AS "subjects with a value that is NaN",
                 count(*) FILTER (WHERE splits IS DISTINCT FROM 1) AS "subjects not in one split"
-            FROM (
-                SELECT subject_id, min(file_name) AS first_file, max(file_name) AS last_file,
-                    count(*) FILTER (WHERE code = {birth}) AS births,
-                    count(*) FILTER (WHERE code = {death}) AS deaths,
-                    min(time) AS earliest, min(time) FILTER (WHERE code = {birth}) AS born,
-                    count(*) FILTER (WHERE isnan(numeric_value)) AS not_numbers
-                FROM events GROUP BY subject_id)
+            FROM each_subject
             LEFT JOIN (SELECT subject_id, count(*) AS splits FROM subject_splits GROUP BY 1)
                 USING (subject_id)"""
     )
     faults["rows out of order"] = engine.count_unsorted(data_files(root))
     faults["codes that are empty, or not listed exactly once"] = engine.count(
-        """(SELECT DISTINCT code FROM events)
+        """(SELECT DISTINCT code FROM each_code)
         LEFT JOIN (SELECT code, count(*) AS listed FROM codes GROUP BY code) USING (code)
         WHERE listed IS DISTINCT FROM 1 OR code = ''"""
     )
@@ -139,18 +160,16 @@ def _count_off_schema(root: Path) -> int:
     return off
 
 
-def _shards(engine: Engine, root: Path) -> dict[Path, range]:
+def _shards(engine: Engine, sizes: dict[int, int], root: Path) -> dict[Path, range]:
     """Each file and its buckets: few enough events to sort in memory, all of one split."""
     shards: dict[str, list[range]] = {}
     held = 0
-    for row in engine.rows(
-        "SELECT bucket, split, CAST(sum(size) AS BIGINT) AS size FROM people GROUP BY 1, 2 ORDER BY 1"
-    ):
+    for row in engine.rows("SELECT DISTINCT bucket, split FROM people ORDER BY 1"):
         own, start = shards.setdefault(row["split"], []), row["bucket"]
-        if own and (held := held + row["size"]) <= EVENTS_PER_SHARD:
+        if own and (held := held + sizes[start]) <= EVENTS_PER_SHARD:
             start = own.pop().start
         else:
-            held = row["size"]
+            held = sizes[start]
         own.append(range(start, row["bucket"] + 1))
     return {
         root / meds.data_subdirectory / SPLIT_NAMES[split] / f"{number}.parquet": buckets
@@ -160,22 +179,14 @@ def _shards(engine: Engine, root: Path) -> dict[Path, range]:
 
 
 def _sexes_births_and_deaths() -> str:
-    def made(people: str, place: int, **given: str) -> str:
-        rows = f"SELECT subject_id, bucket, {record_columns(**given)} FROM {people}"
-        return f"""SELECT subject_id, bucket, CAST({place} AS TINYINT) AS place, {event_columns()}
-            FROM ({rows})"""
+    def made(people: str, **given: str) -> str:
+        return f"SELECT subject_id, bucket, {record_columns(**given)} FROM {people}"
 
     sex = "'GENDER//' || CASE sex WHEN 'female' THEN 'F' WHEN 'male' THEN 'M' ELSE 'UNKNOWN' END"
-    return union(
-        [
-            made("people", 0, kind="'sex'", code=sex),
-            made("people", 0, kind="'birth'", code=literal(meds.birth_code), time="birth_date"),
-            made(
-                "people WHERE died IS NOT NULL",
-                2,
-                kind="'death'",
-                code=literal(meds.death_code),
-                time="died",
-            ),
-        ]
-    )
+    birth, death = literal(meds.birth_code), literal(meds.death_code)
+    queries = [
+        made("people", kind="'sex'", code=sex),
+        made("people", kind="'birth'", code=birth, time="birth_date"),
+        made("people WHERE died IS NOT NULL", kind="'death'", code=death, time="died"),
+    ]
+    return for_store(union(queries))

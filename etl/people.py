@@ -96,28 +96,22 @@ def make_roster(reader: Reader, people: str, table: str, summary: Summary) -> No
 
 
 def make_people(engine: Engine, is_sample: bool) -> None:
-    """The table `people`, from `roster` and what `lives` and `records` say of them."""
-    last_end = "max(coalesce(end_time, time))"
+    """The table `people`, from `roster` and what `lives` and the `noted` records say of them."""
     engine.table(
         "people",
-        f"""SELECT source_id, subject_id, sex, split, bucket, last_contact, last_contact_end, last_visit_end,
+        f"""SELECT source_id, subject_id, sex, split, bucket,
                 CASE WHEN NOT year_only THEN earliest_birth
                     WHEN year(least(first_record, first_other)) = birth_year
                         THEN CAST(least(first_record, first_other) AS DATE)
                     ELSE make_date(CAST(birth_year AS INTEGER), 6, 15) END AS birth_date,
                 CAST(died AS DATE) AS death_date,
                 -- A death that has only a date must still come after the rest of that day.
-                greatest(died, last_on_death_day) AS died,
-                coalesce(events, 0) + 2 AS size
+                greatest(died, last_on_death_day) AS died
             FROM roster {"" if is_sample else "LEFT"} JOIN (
-                SELECT subject_id, min(time) AS first_record, CAST(max(time) AS DATE) AS last_contact,
-                    CAST({last_end} AS DATE) AS last_contact_end,
-                    CAST(max(IF(kind = 'visit', coalesce(end_time, time), NULL)) AS DATE) AS last_visit_end,
-                    max(IF(on_death_day, time, NULL)) AS last_on_death_day,
-                    count(*) + CAST(coalesce(sum(length(text_value)), 0) // 100 AS BIGINT) AS events
-                FROM (SELECT IF(bucket IS NULL, NULL, subject_id) AS subject_id, time, end_time, kind,
-                    on_death_day, text_value FROM records)
-                GROUP BY subject_id) USING (subject_id)
+                SELECT subject_id, min(time) AS first_record,
+                    max(IF(CAST(time AS DATE) = CAST(died AS DATE), time, NULL)) AS last_on_death_day
+                FROM noted JOIN roll USING (subject_id) WHERE dropped IS NULL GROUP BY subject_id
+            ) USING (subject_id)
             LEFT JOIN (
                 SELECT subject_id, min(IF(time >= earliest_birth, time, NULL)) AS first_other,
                     max(died) AS died

@@ -198,14 +198,17 @@ def _count(engine: Engine, summary: Summary, training_end: date, min_cases: int)
             LEFT JOIN (SELECT DISTINCT subject_id, TRUE AS at_risk FROM exposure) USING (subject_id)
             GROUP BY 1, 2 ORDER BY 1, 2"""
     )
+    at_risk = (
+        "SELECT subject_id, sex, from_age, to_age FROM exposure JOIN subjects USING (subject_id)"
+    )
     for split in ("train", "validation"):
         summary.counts[f"{split}_cases"] = engine.rows(
             f"""SELECT token, only_sex, CAST(sum(cases) AS BIGINT) AS cases
-                FROM (
-                    SELECT token, sex, {icd.only_sex("token")} AS only_sex, count(*) AS cases
-                    FROM {split} JOIN exposure USING (subject_id) JOIN subjects USING (subject_id)
-                    WHERE {IS_OUTCOME} AND age_days > from_age AND age_days <= to_age
-                    GROUP BY token, sex)
+                FROM (SELECT *, {icd.only_sex("token")} AS only_sex FROM (
+                    SELECT token, sex, count(*) AS cases
+                    FROM {split} JOIN ({at_risk}) USING (subject_id)
+                    WHERE age_days > from_age AND age_days <= to_age GROUP BY token, sex)
+                    WHERE {IS_OUTCOME})
                 WHERE only_sex IS NULL OR sex IN (only_sex, 'unknown')
                 GROUP BY token, only_sex ORDER BY token"""
         )

@@ -8,7 +8,7 @@ from etl.engines import Engine
 from etl.extract import Reader
 from etl.follow_up import end_of_month, follow_up_rule, infer_data_end, latest_credible_end, spells
 from etl.lifestyle import lifestyle_tokens
-from etl.mapping import mapped_diagnoses
+from etl.mapping import map_diagnoses
 from etl.settings import TokenRules
 from etl.sql import days_between, first_reason, union
 from etl.summary import Summary, total
@@ -26,18 +26,18 @@ LEFT_OUT = "left out by type, status or map"
 def build_tokens(reader: Reader, folder: Path) -> Summary:
     engine, site, summary = reader.engine, reader.site, Summary()
     lifestyle, rules, cohort = site.lifestyle, site.tokens, site.cohort
-    _judge_diagnoses(engine, mapped_diagnoses(reader), rules)
+    _judge_diagnoses(engine, *map_diagnoses(reader), rules)
     engine.table(
         "first_diagnoses",
-        """SELECT subject_id, min(day) AS day, category AS token, count(*) AS rows
-            FROM diagnoses WHERE dropped IS NULL GROUP BY subject_id, category""",
+        """SELECT subject_id, number, min(day) AS day, count(*) AS rows FROM diagnoses
+            WHERE is_kept AND NOT after_death GROUP BY subject_id, number""",
     )
     habits, summary.counts["lifestyle"] = lifestyle_tokens(engine, lifestyle, rules)
     dated = union(
         [
             "SELECT subject_id, birth_date AS day, 'sex_' || sex AS token FROM persons",
             "SELECT subject_id, death_date, 'death' FROM persons WHERE death_date IS NOT NULL",
-            "SELECT subject_id, day, token FROM first_diagnoses",
+            "SELECT subject_id, day, category FROM first_diagnoses JOIN categories USING (number)",
             habits,
         ]
     )
@@ -83,7 +83,8 @@ def measure_tokens(engine: Engine, summary: Summary) -> None:
         "SELECT count(*) AS tokens, CAST(coalesce(sum(rows), 0) AS BIGINT) AS rows FROM first_diagnoses"
     )
     differences = {
-        "diagnoses": engine.count("recorded") - total(rows),
+        "diagnoses": (engine.value("SELECT CAST(sum(rows) AS BIGINT) FROM recorded") or 0)
+        - total(rows),
         "kept diagnoses": total(rows, dropped=None) - firsts["rows"],
         "disease tokens": firsts["tokens"] - found["diseases"],
         "people": engine.count("persons") - found["sexes"],
@@ -99,35 +100,45 @@ def measure_tokens(engine: Engine, summary: Summary) -> None:
     summary.facts |= {"tokens": found["tokens"], "disease_tokens": found["diseases"]}
 
 
-def _judge_diagnoses(engine: Engine, mapped: str, rules: TokenRules) -> None:
-    """The view `diagnoses`: every one, with the reason if it gives no token."""
+def _judge_diagnoses(engine: Engine, events: str, keys: list[str], rules: TokenRules) -> None:
+    """The view `diagnoses`, which joins each to its row of `meanings`."""
     engine.table(
         "categories",
-        f"""SELECT category, {icd.within("category", rules.diseases)} AS wanted,
-                {icd.only_sex("category")} AS only_sex
-            FROM found_categories""",
+        f"""SELECT category, CAST(row_number() OVER (ORDER BY category) AS INTEGER) AS number,
+                {icd.within("category", rules.diseases)} AS wanted, {icd.only_sex("category")} AS only_sex
+            FROM (SELECT DISTINCT category FROM mapped WHERE category IS NOT NULL)""",
     )
     dropped = first_reason(
         {
             LEFT_OUT: "route IS NULL",
             NOT_MAPPED: "category IS NULL",
             "outside the chosen chapters": "NOT wanted",
-            "after the day of death": "day > death_date",
         }
+    )
+    # Numbers stand for texts wherever there is a row for each diagnosis: they group far faster.
+    engine.table(
+        "meanings",
+        f"""SELECT *, dropped IS NULL AS is_kept,
+                CAST(dense_rank() OVER (ORDER BY route, dropped) AS INTEGER) AS fate
+            FROM (SELECT *, {dropped} AS dropped FROM mapped LEFT JOIN categories USING (category))""",
     )
     engine.view(
         "diagnoses",
-        f"""SELECT subject_id, day, code, vocabulary, label, category, route, {dropped} AS dropped,
-                coalesce(sex <> only_sex AND sex <> 'unknown', FALSE) AS other_sex
-            FROM ({mapped}) LEFT JOIN categories USING (category) JOIN persons USING (subject_id)""",
+        f"""SELECT *, is_kept AND coalesce(day > death_date, FALSE) AS after_death,
+                IF(only_sex IS NULL, FALSE, sex NOT IN (only_sex, 'unknown')) AS other_sex
+            FROM ({events}) JOIN meanings USING ({", ".join(keys)})
+            JOIN (SELECT subject_id, sex, death_date FROM persons) USING (subject_id)""",
     )
 
 
 def _count(engine: Engine, summary: Summary) -> None:
     monthly = engine.rows(
-        """SELECT route, dropped, CAST(date_trunc('month', day) AS DATE) AS month, count(*) AS rows,
-                count(*) FILTER (WHERE other_sex) AS other_sex
-            FROM diagnoses GROUP BY 1, 2, 3"""
+        """SELECT route, IF(after_death, 'after the day of death', dropped) AS dropped,
+                CAST(date_trunc('month', day) AS DATE) AS month, CAST(sum(rows) AS BIGINT) AS rows,
+                CAST(sum(IF(other_sex, rows, 0)) AS BIGINT) AS other_sex
+            FROM (SELECT fate, after_death, other_sex, day, count(*) AS rows FROM diagnoses
+                GROUP BY fate, after_death, other_sex, day)
+            JOIN (SELECT DISTINCT fate, route, dropped FROM meanings) USING (fate) GROUP BY 1, 2, 3"""
     )
     by_fate: Counter[tuple[str, str]] = Counter()
     by_month: Counter = Counter()
@@ -146,14 +157,13 @@ def _count(engine: Engine, summary: Summary) -> None:
     summary.facts["latest_credible_end"] = latest_credible_end(by_month)
     summary.facts["last_diagnosis_month"] = end_of_month(max(by_month)) if by_month else None
     summary.counts["statuses"] = engine.rows(
-        """SELECT record_type, status, count(*) AS rows FROM events WHERE kind = 'diagnosis'
-            GROUP BY 1, 2 ORDER BY rows DESC, 1, 2 LIMIT 20"""
+        """SELECT record_type, status, CAST(sum(rows) AS BIGINT) AS rows FROM described
+            WHERE kind = 'diagnosis' GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT 20"""
     )
     summary.counts["vocabularies"] = engine.rows(
         """SELECT IF(contains(code, '/'), split_part(code, '/', 1), NULL) AS vocabulary,
                 CAST(sum(rows) AS BIGINT) AS rows
-            FROM (SELECT code, count(*) AS rows FROM events
-            WHERE kind NOT IN ('sex', 'birth', 'death') GROUP BY code)
+            FROM described WHERE kind NOT IN ('sex', 'birth', 'death')
             GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 20"""
     )
     summary.counts["by_year"] = engine.rows(
@@ -161,7 +171,7 @@ def _count(engine: Engine, summary: Summary) -> None:
             WHERE kind NOT IN ('sex', 'birth') GROUP BY 1, 2 ORDER BY 1, 2"""
     )
     summary.counts["by_age"] = engine.rows(
-        f"""SELECT 5 * CAST(floor(age_days / 1826.25) AS INTEGER) AS age, sex, count(*) AS rows
+        f"""SELECT 5 * CAST(age_days * 4 // 7305 AS INTEGER) AS age, sex, count(*) AS rows
             FROM tokens JOIN subjects USING (subject_id) WHERE {IS_DISEASE}
             GROUP BY 1, 2 ORDER BY 1, 2"""
     )

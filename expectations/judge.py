@@ -1,19 +1,18 @@
-"""A gate as a Great Expectations suite, run on a stage's measures."""
+"""A gate as a Great Expectations suite, run on a stage's measures. `court.py` runs this module."""
 
+import gc
+import json
 import os
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 os.environ["GX_ANALYTICS_ENABLED"] = "false"  # read as the library is imported
+# It would import these wherever they are installed, which is slow, and pyspark can end the process.
+sys.modules.update(dict.fromkeys(["pyspark", "sqlalchemy", "google"]))  # type: ignore[arg-type]
+gc.disable()
 
-# It imports pyspark wherever that is installed, which is slow and can end the process.
-_hidden = sys.modules.setdefault("pyspark", None) is None  # type: ignore[arg-type]
 import great_expectations as gx
-
-if _hidden:
-    del sys.modules["pyspark"]
-
 import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 from great_expectations.expectations import ExpectColumnValuesToBeBetween
@@ -52,3 +51,13 @@ def judge(gate: str, rows: Iterable[Mapping[str, Any]], tolerances: Tolerances) 
         for result in [by_check[rule.check]]
     ]
     return Verdict(gate=gate, tolerances=tolerances, findings=findings)
+
+
+if __name__ == "__main__":
+    gc.freeze()
+    gc.enable()
+    answers, sys.stdout = sys.stdout, sys.stderr
+    for line in sys.stdin:
+        gate, rows, tolerances = json.loads(line)
+        verdict = judge(gate, rows, Tolerances(**tolerances))
+        print(verdict.model_dump_json(), file=answers, flush=True)

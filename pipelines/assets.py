@@ -63,9 +63,7 @@ def data_report(context: Context, castalia: Castalia) -> dg.MaterializeResult:
     build = castalia.build(context.partition_key)
     build.demand("splits")
     report = write_data_report(build, "splits")
-    write_json(
-        build.folder / "current.json", {s: f"{s}/{key}/data" for s, key in build.keys.items()}
-    )
+    build.make_current()
     return dg.MaterializeResult(metadata={"report": dg.MetadataValue.path(report)})
 
 

@@ -10,23 +10,26 @@ from etl.engines import Engine
 from etl.events import all_tables, build_events, open_events
 from etl.extract import Reader
 from etl.extract.parts import file_mark
-from etl.settings import Reading, named_files
+from etl.settings import Reading, TokenRules, named_files
 from etl.splits import build_splits, open_splits
 from etl.summary import Summary
 from etl.tokens import build_tokens, open_tokens
+from expectations.court import judge
 from expectations.verdict import Verdict
+from model.bundle import describe
 from pipelines import progress
 from pipelines.errors import GateFailed, InputError
-from pipelines.site import Site
+from pipelines.site import Site, load_site, with_engine
 from pipelines.stage import Stage, key
-from pipelines.workspace import Workspace, write_text
+from pipelines.workspace import Workspace, read_json, write_json, write_text
 
 if TYPE_CHECKING:
-    from etl.engines.duck import DuckDB
+    from etl.engines.duck.engine import DuckDB
 
 STAGES = ("events", "tokens", "splits")
 # Each gate, and the stage whose measures it judges. The last two guard only training, and scoring.
 GATES = {**{stage: stage for stage in STAGES}, "vocabulary": "splits", "outcomes": "splits"}
+CURRENT, REPORT, FAILED_REPORT = "current.json", "data-report.html", "data-report-failed.html"
 OPENERS = {"events": open_events, "tokens": open_tokens, "splits": open_splits}
 
 
@@ -51,6 +54,17 @@ class Build:
         following = cohort.model_dump(include={"follow_up", "contact_span"})
         tokens = key(events, codes, _marks(codes), site.lifestyle, site.tokens, following)
         self.keys = {"events": events, "tokens": tokens, "splits": key(tokens, cohort)}
+
+    @classmethod
+    def open(
+        cls, workspace: Workspace, file: Path, bundle: Path | None = None, engine: str | None = None
+    ) -> "Build":
+        """With a bundle, the site is tokenised by its rules."""
+        site = with_engine(load_site(file), engine)
+        if bundle:
+            rules = TokenRules(**describe(bundle)["origin"]["token_rules"])
+            site = site.model_copy(update={"tokens": rules})
+        return cls(workspace, site)
 
     def __getitem__(self, stage: str) -> Stage:
         return Stage(self.workspace.folder("sites", self.site.name, stage) / self.keys[stage])
@@ -83,6 +97,23 @@ class Build:
         self.extract.close()  # a snapshot that stays open holds a database back
         return stage
 
+    def is_judged(self, last: str) -> bool:
+        """Whether all is built and judged up to a gate."""
+        gates = [*STAGES[: STAGES.index(GATES[last])], GATES[last], last]
+        return all(self[GATES[g]].is_built and self._verdict_file(g).exists() for g in gates)
+
+    def make_current(self) -> None:
+        write_json(self.folder / CURRENT, self._as_current())
+
+    @property
+    def is_current(self) -> bool:
+        """Whether a `build` passed its gates and wrote its report for all as it is now."""
+        return (
+            self.is_judged("splits")
+            and all((self.folder / name).exists() for name in (CURRENT, REPORT))
+            and read_json(self.folder / CURRENT) == self._as_current()
+        )
+
     def verdict(self, gate: str) -> Verdict:
         """It is kept beside the data it is about, under the tolerances that it used."""
         stage = self[GATES[gate]]
@@ -92,8 +123,6 @@ class Build:
                 " as they are now. Run `castalia build`, or materialise the earlier assets too."
             )
         if not (file := self._verdict_file(gate)).exists():
-            from expectations.judge import judge  # slow to import
-
             write_text(file, judge(gate, stage.summary.measures, self.site.gates).model_dump_json())
         return Verdict.model_validate_json(file.read_bytes())
 
@@ -119,6 +148,10 @@ class Build:
             for name in {"tokens", GATES[last]}:
                 OPENERS[name](engine, self[name].data)
             yield cast("DuckDB", engine)
+
+    def _as_current(self) -> dict[str, str]:
+        folders = {stage: f"{stage}/{self.keys[stage]}/data" for stage in STAGES}
+        return folders | {"gates": key(self.site.gates)}
 
     def _verdict_file(self, gate: str) -> Path:
         return self[GATES[gate]].folder / f"verdict-{gate}-{key(self.site.gates)}.json"

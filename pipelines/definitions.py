@@ -9,12 +9,15 @@ warnings.filterwarnings("ignore", category=dg.PreviewWarning)
 
 from pipelines.assets import ASSETS  # noqa: E402
 from pipelines.checks import CHECKS  # noqa: E402
-from pipelines.jobs import SELECTIONS, job  # noqa: E402
+from pipelines.jobs import SELECTIONS  # noqa: E402
 from pipelines.resources import Castalia  # noqa: E402
 
 
 def definitions(resource: object, selections: dict[str, list[str]]) -> dg.Definitions:
-    jobs = [job(name, assets) for name, assets in selections.items()]
+    jobs = [
+        dg.define_asset_job(name, assets, executor_def=dg.in_process_executor)
+        for name, assets in selections.items()
+    ]
     return dg.Definitions(
         assets=ASSETS, asset_checks=CHECKS, jobs=jobs, resources={"castalia": resource}
     )

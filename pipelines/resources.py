@@ -5,11 +5,9 @@ from pathlib import Path
 import dagster as dg
 from pydantic import PrivateAttr
 
-from etl.settings import TokenRules
-from model.bundle import Bundle, describe
+from model.bundle import Bundle
 from pipelines.build import Build
 from pipelines.errors import InputError
-from pipelines.site import load_site, with_engine
 from pipelines.workspace import Workspace, read_json
 
 SITES = dg.DynamicPartitionsDefinition(name="site")
@@ -26,19 +24,17 @@ class Castalia(dg.ConfigurableResource):
 
     def build(self, name: str) -> Build:
         """The same one all through a run, so that every asset sees the same state of the extract."""
-        if (key := self.site_file or name) not in self._builds:
-            self._builds[key] = self._open(name)
-        return self._builds[key]
+        if name not in self._builds:
+            workspace, bundle = (
+                Workspace(self.workspace),
+                Path(self.bundle) if self.bundle else None,
+            )
+            file = Path(self.site_file or workspace.site_file(name))
+            self.use(Build.open(workspace, file, bundle, self.engine), name)
+        return self._builds[name]
 
-    def _open(self, name: str) -> Build:
-        workspace = Workspace(self.workspace)
-        site = with_engine(
-            load_site(Path(self.site_file or workspace.site_file(name))), self.engine
-        )
-        if self.bundle:
-            rules = describe(Path(self.bundle))["origin"]["token_rules"]
-            site = site.model_copy(update={"tokens": TokenRules(**rules)})
-        return Build(workspace, site)
+    def use(self, build: Build, name: str) -> None:
+        self._builds[name] = build
 
     def frozen(self, build: Build) -> Bundle:
         """The bundle that the run names, else the one that the site trained last."""

@@ -12,6 +12,7 @@ from etl import icd
 from etl.scoring import training_rows
 from etl.sketch import sketch
 from etl.summary import Summary, total
+from expectations.court import judge, summon
 from expectations.verdict import Verdict
 from model.bundle import Bundle, Reach
 from model.lives import Lives
@@ -48,6 +49,7 @@ def make_vocabulary(build: Build) -> Vocabulary:
 def train(build: Build, out: Path, preset: str, minutes: float | None, seed: int) -> Bundle:
     deadline = time.monotonic() + 60 * (minutes or math.inf) - SECONDS_TO_SAVE
     check_folder(out, "bundle")
+    summon()  # for the bundle's gate
     with build.reading("vocabulary") as engine:
         vocabulary = make_vocabulary(build)
         training, validation = (
@@ -85,8 +87,6 @@ def train(build: Build, out: Path, preset: str, minutes: float | None, seed: int
 
 
 def judge_bundle(bundle: Bundle, build: Build) -> Verdict:
-    from expectations.judge import judge  # slow to import
-
     summary, weights = Summary(), bundle.network.state_dict().values()
     summary.measure("finite_weights", sum(int((~w.isfinite()).sum()) for w in weights))
     summary.measure("small_counts", sum(is_small(o.cases or 0) for o in bundle.vocabulary.outcomes))

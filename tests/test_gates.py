@@ -12,10 +12,10 @@ import pytest
 
 import castalia
 from etl import meds_dataset
-from etl.engines.duck import DuckDB
+from etl.engines.duck.engine import DuckDB
 from etl.sketch import share_people, sketch
 from etl.summary import Summary
-from expectations.judge import judge
+from expectations.court import judge
 from expectations.suites import SUITES, Tolerances
 from model.bundle import Bundle
 from model.vocabulary import Outcome
@@ -163,6 +163,8 @@ def test_spoiled_meds_trips(site, fault):
     (file,) = meds_dataset.data_files(root)
     pq.write_table(SPOILED_MEDS[fault](pq.read_table(file)), file)
     with build.workspace.engine(build.site) as (engine, _):
+        meds_dataset.open_dataset(engine, root)
+        meds_dataset.survey(engine)
         meds_dataset.measure_conformance(engine, root, summary)
     (finding,) = (
         f

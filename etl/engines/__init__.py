@@ -17,7 +17,7 @@ def open_engine(scratch: Path, compute: Compute, spill: Path) -> Engine:
         from etl.engines.spark.engine import Spark
 
         return Spark(scratch, compute, spill)
-    from etl.engines.duck import DuckDB
+    from etl.engines.duck.engine import DuckDB
 
     return DuckDB(scratch, compute)
 

@@ -1,7 +1,7 @@
 """What an engine must do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 
+from etl.engines.store import EventStore
 from etl.errors import ExtractError
 from etl.summary import Row
 
@@ -88,8 +89,7 @@ class Engine(ABC):
         """Run a query once and keep its rows."""
 
     @abstractmethod
-    def stage(self, name: str, query: str) -> None:
-        """Like `table`, for the many rows that `write_events` will sort."""
+    def event_store(self) -> EventStore: ...
 
     @abstractmethod
     def load(self, name: str, rows: pa.Table) -> None: ...
@@ -103,7 +103,7 @@ class Engine(ABC):
 
     @abstractmethod
     def open_parquet(self, name: str, files: Sequence[Path]) -> None:
-        """With a column `file_name` added."""
+        """With a column `file_key` added, which differs from file to file."""
 
     @abstractmethod
     def open_delta(self, name: str, folder: Path) -> None: ...
@@ -111,15 +111,6 @@ class Engine(ABC):
     @abstractmethod
     def write_parquet(self, query: str, file: Path, schema: pa.Schema | None = None) -> None:
         """One file, in the query's order, that Arrow reads back with `schema`."""
-
-    @abstractmethod
-    def write_events(
-        self, staged: str, more: str, files: Mapping[Path, range], schema: pa.Schema
-    ) -> None:
-        """The staged rows and those of the query `more`, each in the file that has its `bucket`.
-
-        A file is in order of subject_id, time with nulls first, and `place`.
-        """
 
     @abstractmethod
     def write_delta(self, query: str, folder: Path) -> None: ...

@@ -29,6 +29,7 @@ RECORD_COLUMNS = {
     "changed": "VARCHAR",  # what was done to the row that a user should hear of
 }
 NO_PARTNER = "no single row to join it to"  # such as a diagnosis without its contact
+AWAITS_VISIT = "waits for the end of its visit"  # as `dropped`; see `Queries.visit_ends`
 UNDATED_DEATH = "dead, but no date of death"
 
 
@@ -41,6 +42,9 @@ class Queries:
     lives: Sequence[str]  # deaths and periods of follow-up; each from `records`, below
     records: Sequence[str]  # all other kinds
     descriptions: str = "SELECT '' AS code, '' AS description WHERE FALSE"
+    # source_id, visit_id and visit_end. It is run only if some record awaits its visit, which
+    # is then known at that end or, without one, at its own.
+    visit_ends: str = ""
 
 
 @dataclass(frozen=True)

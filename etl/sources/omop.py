@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 
+import pyarrow as pa
+
 from etl.concepts import CONCEPT
 from etl.extract import Kind, Reader, Rows, Table
 from etl.extract.reader import SQL_TYPES
-from etl.settings import Codes
-from etl.sources.base import Queries, Source, people, records, sex_of
-from etl.sql import literal, one_of, union
+from etl.sources.base import AWAITS_VISIT, Queries, Source, people, records, sex_of
+from etl.sql import first_reason, literal, one_of, union
 
 FIRST_LOCAL_CONCEPT = 2_000_000_000
 
@@ -109,6 +110,8 @@ def read(reader: Reader) -> Queries:
             " Point `vocabulary` in the site file to a folder that has it, or declare the code"
             ' system of condition_source_value under [codes], as in source_values = "icd10".'
         )
+    billing_types = pa.array(sorted(set(codes.billing_types)), pa.int64())
+    reader.engine.load("billing_types", pa.table({"billing_type": billing_types}))
     persons = reader.read(PERSON)
     found = {table.name: (table, reader.read(table.table)) for table in DATED}
     lives = [
@@ -131,8 +134,10 @@ def read(reader: Reader) -> Queries:
         PERSON.name,
         _people(persons),
         lives,
-        [_records(union(rows), _by_role(*found[VISITS.name]), codes)],
+        [_records(union(rows))],
         "SELECT code, concept_name AS description FROM concepts",
+        f"""SELECT person_id AS source_id, visit_ AS visit_id, {END} AS visit_end
+            FROM ({_by_role(*found[VISITS.name])})""",
     )
 
 
@@ -170,22 +175,19 @@ def _by_role(dated: Dated, rows: Rows) -> str:
         FROM {rows}"""
 
 
-def _records(rows: str, visits: str, codes: Codes) -> str:
-    visit_ends = f"""SELECT person_id, visit_, max({END}) AS visit_end FROM ({visits})
-        GROUP BY person_id, visit_"""
-    billed = f"""{one_of("kind", ["diagnosis", "observation", "measurement", "procedure"])}
-        AND {one_of("type_", codes.billing_types)}"""
+def _records(rows: str) -> str:
+    billed = f"""billing_type IS NOT NULL
+        AND {one_of("kind", ["diagnosis", "observation", "measurement", "procedure"])}"""
     system_is_named = f"""named.code IS NOT NULL AND source_concept_ <> concept_
         AND source_concept_ BETWEEN 1 AND {FIRST_LOCAL_CONCEPT - 1}"""
     joined = f"""
-        (SELECT *, {START} AS start_time, {END} AS end_time, {billed} AS billed,
+        (SELECT *, {START} AS start_time, {END} AS end_time,
                 coalesce(nullif(source_concept_, 0), nullif(concept_, 0)) AS named_by
             FROM ({rows})) r
         LEFT JOIN concepts named ON named.concept_id = named_by
         LEFT JOIN (SELECT concept_id, concept_code FROM concepts WHERE vocabulary_id = 'UCUM') units
             ON units.concept_id = unit_concept_
-        LEFT JOIN ({visit_ends}) v
-            ON v.person_id = r.person_id AND v.visit_ = IF(billed, nullif(r.visit_, '0'), NULL)"""
+        LEFT JOIN billing_types ON billing_type = type_"""
     return records(
         joined,
         "",
@@ -193,7 +195,8 @@ def _records(rows: str, visits: str, codes: Codes) -> str:
         source_table="source_table",
         kind="kind",
         time="start_time",
-        known_at="IF(billed, coalesce(visit_end, end_time), NULL)",
+        known_at=f"IF({billed}, end_time, NULL)",
+        dropped=first_reason({AWAITS_VISIT: f"{billed} AND visit_ <> '0'"}),
         end_time="end_time",
         code="""coalesce(named.code, 'OMOP/' || named_by,
             'LOCAL/' || coalesce(source_value_, source_table))""",

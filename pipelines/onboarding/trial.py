@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import date
-from pathlib import Path
 
 from etl.errors import ExtractError
-from etl.events import build_events
+from etl.events import build_events, open_events
 from etl.extract import Reader
 from etl.splits import measure_window, resolve_cutoff
 from etl.summary import Summary
@@ -71,9 +70,9 @@ def trial_build(workspace: Workspace, site: Site) -> Iterator[Trial]:
     with workspace.engine(site) as (engine, folder), closing(workspace.extract(site)) as extract:
         trial = Trial(site, Reader(engine, site, extract, SAMPLE_ROWS))
         try:
-            for name, build in [("events", build_events), ("tokens", build_tokens)]:
-                Path(folder, name).mkdir()
-                trial.summaries[name] = build(trial.reader, folder / name)
+            trial.summaries["events"] = build_events(trial.reader, folder)
+            open_events(engine, folder)
+            trial.summaries["tokens"] = build_tokens(trial.reader, folder)
         except (ExtractError, OSError) as error:
             trial.reader.problems.append(str(error))
         yield trial

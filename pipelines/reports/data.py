@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from etl.summary import Row, Summary, total
-from pipelines.build import GATES, STAGES, Build
+from pipelines.build import FAILED_REPORT, GATES, REPORT, STAGES, Build
 from pipelines.disclosure import SMALLEST_COUNT, is_small, publishable, rounded
 from pipelines.reports.render import render
 from pipelines.training import cohort_settings
 from pipelines.workspace import write_text
 
 FEWEST_ROWS_NAMED = 20
-REPORT, FAILED_REPORT = "data-report.html", "data-report-failed.html"
 
 
 def write_data_report(build: Build, last_gate: str) -> Path:

@@ -3,7 +3,7 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -19,6 +19,7 @@ from etl.engines.spark import files as spark_files
 from etl.engines.spark.dialect import translate
 from etl.engines.spark.files import address, read_csv, read_parquet, store_schema
 from etl.engines.spark.session import close_session, open_session
+from etl.engines.spark.store import SparkStore
 from etl.settings import Compute
 
 
@@ -44,12 +45,13 @@ class Spark(Engine):
         rows.write.parquet(f"file://{folder}")
         self._spark.read.schema(rows.schema).parquet(address(folder)).createOrReplaceTempView(name)
 
-    stage = table
+    def event_store(self) -> SparkStore:
+        return SparkStore(self)
 
     @guarded
     def load(self, name: str, rows: pa.Table) -> None:
         pq.write_table(rows, file := self._new_folder())
-        read_parquet(self._spark, [file]).drop("file_name").createOrReplaceTempView(name)
+        read_parquet(self._spark, [file]).drop("file_key").createOrReplaceTempView(name)
 
     @guarded
     def arrow(self, query: str) -> pa.Table:
@@ -77,25 +79,16 @@ class Spark(Engine):
         _move_part(folder, file, schema)
 
     @guarded
-    def write_events(
-        self, staged: str, more: str, files: Mapping[Path, range], schema: pa.Schema
+    def write_shards(
+        self, query: str, order: Sequence[str], files: Sequence[Path], schema: pa.Schema
     ) -> None:
-        pairs = [(bucket, shard) for shard, own in enumerate(files.values()) for bucket in own]
-        columns = [pa.array([pair[i] for pair in pairs], pa.int32()) for i in (0, 1)]
-        self.load("shards", pa.table(columns, ["bucket", "shard"]))
-        wanted = ", ".join([*schema.names, "place", "bucket"])
-        rows = self._rows(
-            f"""SELECT * FROM (SELECT {wanted} FROM {staged} UNION ALL SELECT {wanted} FROM ({more}))
-                JOIN shards USING (bucket)"""
-        )
-        ordered = rows.repartitionById(len(files), "shard").sortWithinPartitions(
-            "shard", "subject_id", "time", "place"
-        )
-        folder = self._new_folder()
-        ordered.select("shard", *schema.names).write.parquet(f"file://{folder}", None, "shard")
-        for shard, (file, buckets) in enumerate(files.items()):
+        """Each row to the file that its column `shard` numbers."""
+        rows, folder = self._rows(query).repartitionById(len(files), "shard"), self._new_folder()
+        rows = rows.sortWithinPartitions("shard", *order).select("shard", *schema.names)
+        rows.write.parquet(f"file://{folder}", partitionBy="shard")
+        for shard, file in enumerate(files):
             file.parent.mkdir(parents=True, exist_ok=True)
-            if buckets:
+            if (folder / f"shard={shard}").exists():
                 _move_part(folder / f"shard={shard}", file, schema)
             else:
                 pq.write_table(schema.empty_table(), file)
@@ -108,7 +101,7 @@ class Spark(Engine):
     def count_unsorted(self, files: Sequence[Path]) -> int:
         rows = read_parquet(self._spark, files)
         rows.selectExpr("*", "_metadata.row_index").createOrReplaceTempView("numbered")
-        return self.count(base.unsorted("numbered", "PARTITION BY file_name ORDER BY row_index"))
+        return self.count(base.unsorted("numbered", "PARTITION BY file_key ORDER BY row_index"))
 
     def without_values(self, error: Exception) -> str:
         text = str(error)

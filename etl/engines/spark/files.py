@@ -83,7 +83,7 @@ def read_parquet(spark: SparkSession, files: Sequence[Path]) -> DataFrame:
         for column in stored
         if _is_nanoseconds(column.type)
     }
-    return rows.withColumns(added | {"file_name": f.col("_metadata.file_path")})
+    return rows.withColumns(added | {"file_key": f.col("_metadata.file_path")})
 
 
 def store_schema(file: Path, schema: pa.Schema) -> None:

@@ -1,4 +1,4 @@
-"""The DuckDB engine, with Delta through delta-rs."""
+"""Running the shared SQL on DuckDB."""
 
 import base64
 import glob
@@ -6,18 +6,19 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import unquote
 
 import duckdb
 import pyarrow as pa
-from deltalake import DeltaTable, write_deltalake
+from deltalake import DeltaTable, convert_to_deltalake
 from deltalake.exceptions import DeltaError
 
 from etl.engines import base
 from etl.engines.base import LONGEST_LINE_BYTES, NOT_IN_DELTA_PATHS, CsvLayout, Engine, guarded
-from etl.engines.runs import Runs
+from etl.engines.duck.store import ArrowStore
 from etl.errors import ExtractError
 from etl.settings import Compute
 from etl.sql import literal
@@ -25,21 +26,23 @@ from etl.sql import literal
 MEGABYTES_PER_THREAD = 600
 ROWS_PER_BATCH = 61_440
 
+# The first branch of each is the quick one, for a value that needs no tidying.
 FUNCTIONS = r"""
 CREATE MACRO read_id(x) AS CASE
-    WHEN NOT contains(x, '.') AND NOT contains(x, '+') THEN nullif(nullif(trim(x), ''), 'NA')
+    WHEN x >= '0' AND x <> 'NA' AND NOT contains(x, '.') AND NOT contains(x, '+')
+        AND NOT ends_with(x, ' ') AND length(x) = strlen(x) THEN x
+    WHEN trim(x) IN ('', 'NA') THEN NULL
     WHEN regexp_full_match(trim(x), '-?\d([.,]\d+)?[eE]\+\d+') THEN NULL
     ELSE regexp_replace(trim(x), '^(-?\d+)\.0+$', '\1') END;
 CREATE MACRO read_integer(x) AS CASE
     WHEN NOT contains(x, '.') OR regexp_full_match(trim(x), '-?\d+\.0*')
     THEN try_cast(x AS BIGINT) END;
 CREATE MACRO read_number(x) AS try_cast(x AS DOUBLE);
-CREATE MACRO has_four_digit_year(t) AS t BETWEEN DATE '1000-01-01' AND DATE '10000-01-01';
 CREATE MACRO read_iso_time(x) AS CASE
-    WHEN has_four_digit_year(try_cast(x AS TIMESTAMP)) THEN try_cast(x AS TIMESTAMP)
-    WHEN has_four_digit_year(try_cast(trim(x) AS TIMESTAMP)) THEN try_cast(trim(x) AS TIMESTAMP) END;
+    WHEN x >= '1' AND strpos(x, '-') = 5 THEN try_cast(x AS TIMESTAMP)
+    WHEN regexp_matches(trim(x), '^[1-9]\d{3}[-/ ]') THEN try_cast(trim(x) AS TIMESTAMP) END;
 CREATE MACRO read_time(x, formats) AS list_transform([try_strptime(trim(x), formats)],
-    lambda t: IF(has_four_digit_year(t), t, NULL))[1];
+    lambda t: IF(t BETWEEN DATE '1000-01-01' AND DATE '10000-01-01', t, NULL))[1];
 CREATE MACRO add_months_to(t, months) AS t + to_months(months);
 CREATE MACRO stable_hash(x) AS CAST('0x' || substr(md5(x), 1, 15) AS BIGINT);
 """
@@ -52,8 +55,7 @@ class DuckDB(Engine):
     def __init__(self, scratch: Path, compute: Compute) -> None:
         self.scratch = Path(tempfile.mkdtemp(dir=scratch))
         self._inputs: list[Path] = []
-        self._staged: dict[str, Runs] = {}
-        threads = self._threads = min(os.cpu_count() or 1, 16)
+        threads = self.threads = min(os.cpu_count() or 1, 16)
         self._db = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
@@ -81,15 +83,8 @@ class DuckDB(Engine):
     def table(self, name: str, query: str) -> None:
         self._run(f"CREATE OR REPLACE TABLE {name} AS {query}")
 
-    def stage(self, name: str, query: str) -> None:
-        import pyarrow.dataset
-
-        runs = self._staged[name] = Runs(Path(tempfile.mkdtemp(dir=self.scratch)), self._threads)
-        self.stream(query, runs.add)
-        if runs.files:
-            self._db.register(name, pyarrow.dataset.dataset(runs.files, format="ipc"))
-        else:
-            self.table(name, f"{query} LIMIT 0")
+    def event_store(self) -> ArrowStore:
+        return ArrowStore(self)
 
     def load(self, name: str, rows: pa.Table) -> None:
         self._db.register(name, rows)
@@ -118,8 +113,8 @@ class DuckDB(Engine):
 
     def open_parquet(self, name: str, files: Sequence[Path]) -> None:
         self._inputs += files
-        options = "hive_partitioning = false, filename = 'file_name'"
-        self.view(name, f"FROM read_parquet({_listed(files)}, {options})")
+        scan = f"read_parquet({_listed(files)}, hive_partitioning = false)"
+        self.view(name, f"SELECT *, file_index AS file_key FROM {scan}")
 
     @guarded
     def open_delta(self, name: str, folder: Path) -> None:
@@ -154,19 +149,20 @@ class DuckDB(Engine):
         self._run(f"COPY ({query}) TO {literal(file)} ({options})")
 
     @guarded
-    def write_events(
-        self, staged: str, more: str, files: Mapping[Path, range], schema: pa.Schema
-    ) -> None:
-        self.stream(more, self._staged[staged].add)
-        self._staged[staged].write(files, schema)
-
     def write_delta(self, query: str, folder: Path) -> None:
-        self.stream(query, lambda rows: write_deltalake(folder, rows))
+        folder.mkdir()
+        self.write_parquet(query, folder / "part-0.parquet")  # on every core, unlike delta-rs
+        convert_to_deltalake(folder)
 
+    @guarded
     def count_unsorted(self, files: Sequence[Path]) -> int:
+        def count(file: Path) -> int:
+            rows = base.unsorted(f"read_parquet({_listed([file])}, hive_partitioning = false)", "")
+            return self._db.cursor().execute(f"SELECT count(*) FROM {rows}").fetchall()[0][0]
+
         self._run("SET preserve_insertion_order = true")
-        scans = (f"read_parquet({_listed([file])}, hive_partitioning = false)" for file in files)
-        unsorted = sum(self.count(base.unsorted(scan, "")) for scan in scans)
+        with ThreadPoolExecutor(self.threads) as pool:
+            unsorted = sum(pool.map(count, files))
         self._run("SET preserve_insertion_order = false")
         return unsorted
 

@@ -1,0 +1,1 @@
+"""The DuckDB engine, with Delta through delta-rs."""

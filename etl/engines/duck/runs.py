@@ -1,0 +1,64 @@
+"""Rows on disk, from which any range of buckets can be read."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from etl.engines.store import TEXT_BYTES_PER_EVENT
+
+BYTES_PER_RUN = 24_000_000
+NO_BUCKET = 2**16 - 1
+
+
+class Runs:
+    """Each file is in order of `bucket`, and leaves out the rows that have none."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._held: list[pa.RecordBatch] = []
+        self._starts: dict[Path, np.ndarray] = {}  # where each bucket starts, in each file
+        self._sizes = np.zeros(NO_BUCKET + 1)
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        self._held.append(batch)
+        if sum(held.get_total_buffer_size() for held in self._held) > BYTES_PER_RUN:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._held:
+            return
+        rows, self._held = pa.Table.from_batches(self._held), []
+        bucket = rows["bucket"].fill_null(NO_BUCKET).to_numpy().astype(np.uint16)
+        counts = np.bincount(bucket, minlength=NO_BUCKET + 1)
+        self._sizes += counts
+        if rows["text_value"].null_count < len(rows):
+            lengths = pc.binary_length(rows["text_value"]).fill_null(0).to_numpy()
+            self._sizes += np.bincount(bucket, lengths, NO_BUCKET + 1) / TEXT_BYTES_PER_EVENT
+        starts = np.append(0, np.trim_zeros(counts[:NO_BUCKET], "b").cumsum())
+        order, rows = np.argsort(bucket, kind="stable")[: starts[-1]], rows.drop_columns("bucket")
+        run = pa.record_batch([take(column, order) for column in rows.columns], rows.column_names)
+        file = self._folder / f"{len(self._starts)}.arrow"
+        with pa.ipc.new_file(file, run.schema) as writer:
+            writer.write(run)
+        self._starts[file] = starts
+
+    def sizes(self) -> dict[int, int]:
+        return {int(b): int(self._sizes[b]) for b in np.flatnonzero(self._sizes[:NO_BUCKET])}
+
+    def read(self, buckets: range) -> pa.Table | None:
+        pieces = []
+        for file, starts in self._starts.items():
+            start, stop = starts.take([buckets.start, buckets.stop], mode="clip")
+            if start < stop:
+                # Copied at once: a mapped file counts as memory for as long as it is open.
+                run = pa.ipc.open_file(pa.memory_map(str(file))).get_batch(0)
+                pieces.append(pa.concat_batches([run[start:stop]]))
+        return pa.Table.from_batches(pieces) if pieces else None
+
+
+def take(column: pa.ChunkedArray, order: np.ndarray | pa.Array) -> pa.Array:
+    if column.null_count == len(column):
+        return pa.nulls(len(order), column.type)
+    return pc.take(column.combine_chunks(), order, boundscheck=False)

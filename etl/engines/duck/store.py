@@ -1,0 +1,138 @@
+"""Sorting events on disk with Arrow.
+
+DuckDB's own partitioned copy, sort and Parquet writer handle every cell of a wide row. Here one
+number stands for all the columns that repeat, which is several times faster.
+"""
+
+import tempfile
+from base64 import b64encode
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from etl.engines.duck.runs import Runs, take
+from etl.engines.store import DESCRIBING, OWN, TALLIED, EventStore, with_descriptor
+
+if TYPE_CHECKING:
+    from etl.engines.duck.engine import DuckDB
+
+ROWS_PER_GROUP = 245_760
+
+
+class ArrowStore(EventStore):
+    def __init__(self, engine: "DuckDB") -> None:
+        self._engine, self._folder = engine, Path(tempfile.mkdtemp(dir=engine.scratch))
+        self._runs, self._tally = Runs(self._folder), Tally()
+        self._noted: list[Path] = []
+
+    def add(self, query: str) -> None:
+        self._noted.append(self._folder / f"noted-{len(self._noted)}.parquet")
+        self._engine.stream(
+            f"SELECT *, hash({', '.join(TALLIED)}) AS key FROM ({query})", self._take_in
+        )
+        self._engine.load("tally", self._tally.table())
+        self._engine.open_parquet("noted", self._noted)
+
+    def sizes(self) -> dict[int, int]:
+        return self._runs.sizes()
+
+    def write(self, files: Mapping[Path, range], schema: pa.Schema) -> None:
+        described = self._engine.arrow(
+            f"""SELECT {", ".join(DESCRIBING)}, descriptor, coalesce(place, 0) AS place
+                FROM tally LEFT JOIN (SELECT entry, descriptor, place FROM {with_descriptor("tally")})
+                    USING (entry)
+                ORDER BY entry"""
+        ).combine_chunks()
+        with ThreadPoolExecutor(self._engine.threads) as pool:
+            list(pool.map(partial(self._write, described, schema), files, files.values()))
+
+    def _take_in(self, batches: pa.RecordBatchReader) -> None:
+        self._tally.begin(batches.schema)
+        with pq.ParquetWriter(self._noted[-1], batches.schema, write_statistics=False) as noted:
+            for batch in batches:
+                if batch["noted"].true_count:
+                    noted.write(batch.filter(batch["noted"]))
+                entries = pa.array(self._tally.count(batch))
+                self._runs.add(batch.select([*OWN, "bucket"]).append_column("entry", entries))
+        self._runs.flush()
+
+    def _write(self, described: pa.Table, schema: pa.Schema, file: Path, buckets: range) -> None:
+        table = schema.empty_table()
+        if rows := self._runs.read(buckets):
+            order = _in_order(rows, described["place"].to_numpy()[rows["entry"].to_numpy()])
+            entries = take(rows["entry"], order).dictionary_encode()
+            used = described.take(entries.dictionary)
+            columns = [
+                take(rows[name], order) if name in OWN else _spread(used[name], entries.indices)
+                for name in schema.names
+            ]
+            table = pa.table(columns, schema.names)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        options = {
+            "use_dictionary": [c.name for c in table.schema if pa.types.is_dictionary(c.type)],
+            "write_statistics": ["subject_id", "time"],
+            "store_schema": False,
+            "write_batch_size": 20_000,
+        }
+        with pq.ParquetWriter(file, table.schema, **options) as writer:
+            writer.write_table(table, ROWS_PER_GROUP)
+            writer.add_key_value_metadata({"ARROW:schema": b64encode(schema.serialize())})
+
+
+class Tally:
+    """Each distinct value of TALLIED, known by its 64-bit hash, and how often it has come."""
+
+    def __init__(self) -> None:
+        self._values: list[pa.RecordBatch] = []
+        self._keys, self._entries = np.zeros(0, np.uint64), np.zeros(0, np.int32)  # by key
+        self._counts = np.zeros(0, np.int64)  # by entry
+
+    def begin(self, schema: pa.Schema) -> None:
+        self._values.append(pa.RecordBatch.from_pylist([], schema).select(TALLIED))
+
+    def count(self, batch: pa.RecordBatch) -> np.ndarray:
+        """Returns each row's entry."""
+        encoded = batch["key"].dictionary_encode()
+        keys, which = encoded.dictionary.to_numpy(), encoded.indices.to_numpy()
+        places = np.searchsorted(self._keys, keys)
+        is_new = np.searchsorted(self._keys, keys, "right") == places
+        if len(new := np.flatnonzero(is_new)):
+            new, a_row = new[keys[new].argsort()], np.empty(len(keys), np.int32)
+            a_row[which] = np.arange(len(which), dtype=np.int32)
+            self._values.append(batch.select(TALLIED).take(a_row[new]))
+            self._keys = np.insert(self._keys, places[new], keys[new])
+            numbers = len(self._counts) + np.arange(len(new))
+            self._entries = np.insert(self._entries, places[new], numbers)
+            self._counts = np.append(self._counts, np.zeros(len(new), np.int64))
+            places = np.searchsorted(self._keys, keys)
+        entries = self._entries[places]
+        self._counts[entries] += np.bincount(which)
+        return entries.take(which)
+
+    def table(self) -> pa.Table:
+        table = pa.Table.from_batches(self._values).append_column("rows", pa.array(self._counts))
+        return table.append_column("entry", pa.array(np.arange(len(table))))
+
+
+def _spread(values: pa.ChunkedArray, indices: pa.Array) -> pa.Array:
+    if values.null_count == len(values) or not pa.types.is_string(values.type):
+        return take(values, indices)
+    words = values.combine_chunks().dictionary_encode()
+    spread = pc.take(words.indices, indices, boundscheck=False)
+    return pa.DictionaryArray.from_arrays(spread, words.dictionary, safe=False)
+
+
+def _in_order(events: pa.Table, places: np.ndarray) -> np.ndarray:
+    """By subject, then time with nulls first, then place."""
+    times = events["time"].cast(pa.int64()).fill_null(-(2**60)).to_numpy()
+    by_time = np.argsort(4 * times + places)
+    subjects = events["subject_id"].combine_chunks().dictionary_encode()
+    rank = subjects.dictionary.to_numpy().argsort().argsort()[subjects.indices.to_numpy()]
+    return by_time[np.sort(rank[by_time] << 32 | np.arange(len(rank))) & (2**32 - 1)]
