@@ -4,6 +4,7 @@ A case gets the outcome in the window. A control does not, or dies first. Someon
 follow-up is neither, and others in the stratum stand in for them by weight.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ import numpy as np
 from model.lives import YEAR, Lives, Ragged, first_ages
 from model.statistics import censoring_weights, placements
 
-STRATUM_YEARS = 5
+STRATUM_YEARS, LARGEST_STRATUM = 5, 16_000
 MOST_BANDS, PEOPLE_PER_BAND = 5, 100
 Z95 = 1.959964
 
@@ -33,8 +34,11 @@ class Cohort:
     followed: np.ndarray
 
     def strata(self) -> Iterator["Stratum"]:
+        """A large one is dealt into several, so that no matrix grows with the people."""
         key = 3 * (self.age // (STRATUM_YEARS * YEAR)).astype(int) + self.history.sex
-        return (Stratum(self, np.flatnonzero(key == value)) for value in np.unique(key))
+        for people in (np.flatnonzero(key == value) for value in np.unique(key)):
+            hands = math.ceil(len(people) / LARGEST_STRATUM)
+            yield from (Stratum(self, people[hand::hands]) for hand in range(hands))
 
 
 @dataclass(frozen=True)

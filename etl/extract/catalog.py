@@ -6,6 +6,7 @@ from typing import Any
 
 from pyspark.errors import PySparkException
 
+from etl.engines.spark.files import quoted
 from etl.engines.spark.session import close_session, open_session
 from etl.errors import ExtractError
 from etl.extract.databases import Database, DatabaseTable
@@ -22,11 +23,11 @@ class Catalog(Database):
 
     @cached_property
     def _listed(self) -> list[DatabaseTable]:
-        found = self._collect(f"SHOW TABLES IN {_quoted(*self._names)}", "the list of tables")
+        found = self._collect(f"SHOW TABLES IN {quoted(*self._names)}", "the list of tables")
         return [DatabaseTable(self, ".".join(self._names), row.tableName) for row in found]
 
     def mark(self, table: DatabaseTable) -> object:
-        name = _quoted(*self._names, table.name)
+        name = quoted(*self._names, table.name)
         about = self._collect(f"DESCRIBE EXTENDED {name}", table.label)
         if ("Provider", "delta") in {(row.col_name, row.data_type) for row in about}:
             last = self._collect(f"DESCRIBE HISTORY {name} LIMIT 1", table.label)[0]
@@ -50,7 +51,3 @@ class Catalog(Database):
         finally:
             close_session(session)
         raise ExtractError(f"In {self.label}, {about} cannot be read ({cause}).")
-
-
-def _quoted(*names: str) -> str:
-    return ".".join("`" + name.replace("`", "``") + "`" for name in names)

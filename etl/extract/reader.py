@@ -288,6 +288,8 @@ class Reader:
 
     def _parsed(self, text: str, kind: Kind, stored: _Stored, dates: Dates) -> str:
         if kind == "text":
+            if stored.layout:  # Spark does this as it reads
+                text = f"replace({text}, chr(13) || chr(10), chr(10))"
             return f"nullif(trim({text}), '')"
         if kind == "time":
             return parse_time(text, dates, self.site)

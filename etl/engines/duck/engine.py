@@ -9,7 +9,6 @@ import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from urllib.parse import unquote
 
 import duckdb
 import pyarrow as pa
@@ -18,6 +17,7 @@ from deltalake.exceptions import DeltaError
 
 from etl.engines import base
 from etl.engines.base import LONGEST_LINE_BYTES, NOT_IN_DELTA_PATHS, CsvLayout, Engine, guarded
+from etl.engines.delta import arrow_schema, plain_files
 from etl.engines.duck.store import ArrowStore
 from etl.errors import ExtractError
 from etl.settings import Compute
@@ -124,16 +124,11 @@ class DuckDB(Engine):
                 f"delta-rs cannot open {folder}: its path has one of {NOT_IN_DELTA_PATHS}"
             )
         delta = DeltaTable(folder)
-        protocol, schema = delta.protocol(), pa.schema(delta.schema().to_arrow())
-        paths = pa.table(delta.get_add_actions())["path"].to_pylist()
-        is_plain = protocol.min_reader_version == 1 or protocol.reader_features == ["timestampNtz"]
-        if not paths:
-            self.load(name, schema.empty_table())
-        elif is_plain and not delta.metadata().partition_columns:  # its files are its rows
-            files = _listed([folder / unquote(path) for path in paths])
-            self.view(
-                name, f"FROM read_parquet({files}, hive_partitioning = false, union_by_name = true)"
-            )
+        if (files := plain_files(delta, folder)) == []:
+            self.load(name, arrow_schema(delta).empty_table())
+        elif files:
+            options = "hive_partitioning = false, union_by_name = true"
+            self.view(name, f"FROM read_parquet({_listed(files)}, {options})")
         else:
             copy = self.scratch / f"{hash((folder, delta.version()))}.parquet"
             if not copy.exists():

@@ -17,7 +17,9 @@ FUNCTIONS = {
     "read_iso_time": r"""IF(is_iso(:x), try_cast(regexp_replace(tidy(:x),
         '^(\\d+)[/ ](\\d+)[/ ]', '$1-$2-') AS TIMESTAMP_NTZ), NULL)""",
     "is_iso": r":x RLIKE '^\\s*[1-9]\\d{3}[-/ ]\\d\\d?[-/ ]\\d'",
-    "read_time": """IF(:x IS NULL OR is_iso(:x), NULL, aggregate(:y, CAST(NULL AS TIMESTAMP_NTZ),
+    # Java reads 0020 as a day.
+    "read_time": r"""IF(:x IS NULL OR is_iso(:x) OR :x RLIKE '(^|[-/. ])0\\d\\d+[-/.]', NULL,
+        aggregate(:y, CAST(NULL AS TIMESTAMP_NTZ),
         (found, form) -> coalesce(found, try_to_timestamp(regexp_replace(tidy(:x), ' +', ' '), form)),
         found -> IF(year(found) >= 1000, found, NULL)))""",
     "add_months_to": ":x + make_ym_interval(0, :y)",

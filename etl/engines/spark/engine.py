@@ -4,17 +4,21 @@ import re
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError
 from py4j.protocol import Py4JError
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame
 
 from etl.engines import base
 from etl.engines.base import CsvLayout, Engine, guarded
+from etl.engines.delta import arrow_schema, plain_files
 from etl.engines.spark import files as spark_files
 from etl.engines.spark.dialect import translate
 from etl.engines.spark.files import address, read_csv, read_parquet, store_schema
@@ -51,7 +55,7 @@ class Spark(Engine):
     @guarded
     def load(self, name: str, rows: pa.Table) -> None:
         pq.write_table(rows, file := self._new_folder())
-        read_parquet(self._spark, [file]).drop("file_key").createOrReplaceTempView(name)
+        read_parquet(self._spark, [file]).createOrReplaceTempView(name)
 
     @guarded
     def arrow(self, query: str) -> pa.Table:
@@ -66,12 +70,18 @@ class Spark(Engine):
 
     @guarded
     def open_parquet(self, name: str, files: Sequence[Path]) -> None:
-        rows = read_parquet(self._spark, [*map(self._plainly_named, files)])
+        rows = read_parquet(self._spark, [*map(self._plainly_named, files)], file_path="file_key")
         rows.createOrReplaceTempView(name)
 
     @guarded
     def open_delta(self, name: str, folder: Path) -> None:
-        self._spark.read.format("delta").load(f"file://{folder}").createOrReplaceTempView(name)
+        with suppress(DeltaError):  # delta-spark knows more features than delta-rs
+            if files := plain_files(delta := DeltaTable(folder), folder):
+                rows = read_parquet(self._spark, files, arrow_schema(delta))
+                return rows.createOrReplaceTempView(name)
+        return (
+            self._spark.read.format("delta").load(f"file://{folder}").createOrReplaceTempView(name)
+        )
 
     @guarded
     def write_parquet(self, query: str, file: Path, schema: pa.Schema | None = None) -> None:
@@ -99,8 +109,8 @@ class Spark(Engine):
 
     @guarded
     def count_unsorted(self, files: Sequence[Path]) -> int:
-        rows = read_parquet(self._spark, files)
-        rows.selectExpr("*", "_metadata.row_index").createOrReplaceTempView("numbered")
+        rows = read_parquet(self._spark, files, file_path="file_key", row_index="row_index")
+        rows.createOrReplaceTempView("numbered")
         return self.count(base.unsorted("numbered", "PARTITION BY file_key ORDER BY row_index"))
 
     def without_values(self, error: Exception) -> str:
@@ -111,7 +121,7 @@ class Spark(Engine):
             return base.OUT_OF_MEMORY
         if "No space left" in text:
             return base.DISK_FULL
-        named = re.search(r"file://(/\S+?)\.?(\s|$)", text)
+        named = re.search(r"file:/*(/\S+?)\.?(\s|$)", text)
         file = unquote(named[1]) if named else "An input file"
         if spark_files.BAD_ENCODING in text:
             return base.OTHER_ENCODING.format(file=file)

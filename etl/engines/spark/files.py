@@ -11,8 +11,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyspark.sql import Column, DataFrame, SparkSession
-from pyspark.sql import functions as f
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import DataType, LongType, StringType, StructField, StructType
 
@@ -41,21 +40,24 @@ def read_csv(spark: SparkSession, files: Sequence[Path], layout: CsvLayout) -> D
         columnNameOfCorruptRecord="corrupt",
     ).csv([*map(address, files)], ", ".join(f"{c} STRING" for c in (*layout.columns, "corrupt")))
 
-    def decoded(text: Column) -> Column:
-        return f.encode(text, "iso-8859-1").cast("string") if is_utf8 else text
+    def decoded(text: str) -> str:
+        return f"CAST(encode({text}, 'iso-8859-1') AS STRING)" if is_utf8 else text
 
-    def refusal(message: str) -> Column:
-        return f.raise_error(f.concat(f.lit(f"{message} "), f.col("_metadata.file_path"))).isNull()
+    def refusal(message: str) -> str:
+        return f"raise_error('{message} ' || _metadata.file_path) IS NULL"
 
     # A quote left open in the last column swallows the lines below it.
-    field, mark = rf"[^\n\{layout.delimiter}]*", f"\\{layout.delimiter}"
-    swallowed = rf"\n({field}{mark}){{{max(len(layout.columns) - 1, 2)}}}{field}\n?\z"
-    is_bad = f.col("corrupt").isNotNull() | f.col(layout.columns[-1]).rlike(swallowed)
-    sound = f.when(is_bad, refusal(BAD_LINE)).when(
-        ~f.is_valid_utf8(decoded(f.concat_ws(" ", *layout.columns))), refusal(BAD_ENCODING)
+    mark, marks = rf"\x{ord(layout.delimiter):02x}", max(len(layout.columns) - 1, 2)
+    swallowed = rf"\n([^\n{mark}]*{mark}){{{marks}}}[^\n{mark}]*\n?\z"
+    line = decoded(f"concat_ws(' ', {', '.join(layout.columns)})")
+    sound = rows.where(
+        f"""CASE WHEN corrupt IS NOT NULL OR {layout.columns[-1]} RLIKE r'{swallowed}'
+                THEN {refusal(BAD_LINE)}
+            WHEN NOT is_valid_utf8({line}) THEN {refusal(BAD_ENCODING)} ELSE TRUE END"""
     )
-    return rows.where(sound.otherwise(True)).select(
-        *(f.when(~f.col(c).isin(*NULL_WORDS), decoded(f.col(c))).alias(c) for c in layout.columns)
+    nothing = ", ".join(f"r'{word}'" for word in NULL_WORDS)
+    return sound.selectExpr(
+        *(f"IF({c} IN ({nothing}), NULL, {decoded(c)}) AS {c}" for c in layout.columns)
     )
 
 
@@ -72,18 +74,29 @@ def without_title(file: Path, layout: CsvLayout, folder: Path) -> Path:
     return copy
 
 
-def read_parquet(spark: SparkSession, files: Sequence[Path]) -> DataFrame:
-    """Arrow reads the schema: Spark would run a job for it, and refuse a file for one odd column."""
+def read_parquet(
+    spark: SparkSession, files: Sequence[Path], stored: pa.Schema | None = None, **about: str
+) -> DataFrame:
+    """Arrow reads the schema: Spark would run a job for it, and refuse a file for one odd column.
+
+    `about` adds fields of Spark's `_metadata`, each under the name given.
+    """
     # Spark's own old timestamps then count as microseconds, and only true nanoseconds as such.
-    stored = pq.ParquetFile(files[0], coerce_int96_timestamp_unit="us").schema_arrow
+    stored = stored or pq.ParquetFile(files[0], coerce_int96_timestamp_unit="us").schema_arrow
     fields = [StructField(c.name, kind) for c in stored if (kind := _spark_type(c.type))]
     rows = spark.read.schema(StructType(fields)).parquet(*map(address, files))
-    added = {
-        column.name: f.expr(f"timestamp_micros(`{column.name.replace('`', '``')}` DIV 1000)")
-        for column in stored
-        if _is_nanoseconds(column.type)
-    }
-    return rows.withColumns(added | {"file_key": f.col("_metadata.file_path")})
+    columns = [
+        f"timestamp_micros({name} DIV 1000) AS {name}" if in_nanoseconds else name
+        for field in fields
+        for name, in_nanoseconds in [
+            (quoted(field.name), _is_nanoseconds(stored.field(field.name).type))
+        ]
+    ]
+    return rows.selectExpr(*columns, *(f"_metadata.{a} AS {b}" for a, b in about.items()))
+
+
+def quoted(*names: str) -> str:
+    return ".".join("`" + name.replace("`", "``") + "`" for name in names)
 
 
 def store_schema(file: Path, schema: pa.Schema) -> None:
@@ -108,6 +121,8 @@ def _is_nanoseconds(stored: pa.DataType) -> bool:
 def _spark_type(stored: pa.DataType) -> DataType | None:
     if pa.types.is_dictionary(stored):
         stored = stored.value_type
+    if pa.types.is_time(stored):
+        return None
     if pa.types.is_string_view(stored):
         return StringType()
     if pa.types.is_unsigned_integer(stored):

@@ -2,17 +2,24 @@
 
 import atexit
 import os
+import re
 import shutil
 import tempfile
+import warnings
+from importlib.metadata import version
 from pathlib import Path
 
-from delta import configure_spark_with_delta_pip
+from py4j.protocol import Py4JError
+from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException
+from pyspark.java_gateway import launch_gateway
+from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 
 from etl.errors import ExtractError
 from etl.settings import Compute
 
+DELTA_PACKAGE = f"io.delta:delta-spark_{version('pyspark')[:3]}_2.13:{version('delta-spark')}"
 # Results must not depend on how a cluster happens to be set up.
 SQL_SETTINGS = {
     "spark.sql.ansi.enabled": "true",
@@ -32,6 +39,7 @@ SQL_SETTINGS = {
 APPLICATION = {
     "spark.app.name": "castalia",
     "spark.log.level": "OFF",  # its errors can quote values
+    "spark.hadoop.fs.permissions.umask-mode": "077",
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
@@ -49,6 +57,9 @@ _started: dict[tuple[str, Path], SparkSession] = {}  # a process can hold only o
 
 def open_session(compute: Compute, folder: Path) -> SparkSession:
     """A session with views of its own. A Spark that starts here spills into `folder`."""
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # we use Arrow
+    for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+        PySparkLogger.getLogger(name).disabled = True  # they print errors whole
     if compute.url and compute.url.startswith("sc://"):
         session = _connect(compute.url)
     else:
@@ -87,31 +98,41 @@ def _application(compute: Compute, folder: Path) -> SparkSession:
         _started.popitem()[1].stop()
     if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
         raise ExtractError("Spark needs Java 17 or later, and there is no `java` on the path.")
-    spill = tempfile.mkdtemp(dir=folder)
+    spill = Path(tempfile.mkdtemp(dir=folder))
     atexit.register(shutil.rmtree, spill, ignore_errors=True)
+    conf = SparkConf(loadDefaults=False).setAll([*_settings(compute, spill).items()])
+    with (spill / "log").open("w+") as log:
+        try:
+            gateway = SparkContext._gateway or launch_gateway(conf, {"stdout": log, "stderr": log})
+            SparkContext._ensure_initialized(gateway=gateway)
+            _started[key] = SparkSession.Builder().config(map=dict(conf.getAll())).getOrCreate()
+        except (PySparkException, Py4JError) as error:  # before any row is read
+            said = re.findall(
+                r".*(?:Exception|Error): .*", f"{error}\n{Path(log.name).read_text()}"
+            )
+            raise ExtractError(
+                f"Spark did not start: {(said or [error])[0]}\nCheck `url` under [engine]. Delta's"
+                " JARs come from Maven, unless `jars` there names a folder that has them."
+            ) from None
+    return _started[key]
+
+
+def _settings(compute: Compute, spill: Path) -> dict[str, str]:
     memory = (compute.memory or "2GB").replace(" ", "")
     megabytes = f"{round(float(memory[:-2]) * (1000 if memory.endswith('GB') else 1))}m"
     settings = APPLICATION | {
         "spark.master": compute.url or "local[*]",
         "spark.driver.memory": megabytes,
         "spark.executor.memory": megabytes,
-        "spark.local.dir": spill,
-        "spark.sql.warehouse.dir": spill,
+        "spark.local.dir": str(spill),
+        "spark.sql.warehouse.dir": str(spill),
     }
     if settings["spark.master"].startswith("local"):
         settings |= ON_ONE_MACHINE
-    builder = SparkSession.Builder().config(map={**settings, **compute.spark})
     if not compute.jars:
-        builder = configure_spark_with_delta_pip(builder)
+        settings["spark.jars.packages"] = DELTA_PACKAGE
     elif jars := sorted(compute.jars.glob("*.jar")):
-        builder = builder.config("spark.jars", ",".join(jar.as_uri() for jar in jars))
+        settings["spark.jars"] = ",".join(jar.as_uri() for jar in jars)
     else:
         raise ExtractError(f"{compute.jars} holds no JAR. Check `jars` under [engine].")
-    try:
-        _started[key] = builder.getOrCreate()
-    except Exception as error:  # of the launcher, Py4J or the JVM, before any row is read
-        raise ExtractError(
-            f"Spark did not start: {str(error)[:300]}\nCheck `url` under [engine]. Delta's JARs"
-            " come from Maven, unless `jars` there names a folder that has them."
-        ) from None
-    return _started[key]
+    return settings | {name: str(value) for name, value in compute.spark.items()}

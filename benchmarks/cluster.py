@@ -1,0 +1,103 @@
+"""A standalone Spark cluster on loopback, and a comparison of builds. The tests use these too."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+import pyspark
+from deltalake import DeltaTable
+
+from etl import splits, tokens
+from pipelines.build import STAGES, Build
+
+PROGRAMS = Path(pyspark.__path__[0]) / "bin"
+DEPLOY = "org.apache.spark.deploy"
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        return spare.getsockname()[1]
+
+
+def wait_for(port: int) -> None:
+    for _ in range(600):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.2)
+    raise TimeoutError(f"Nothing listens on port {port}.")
+
+
+def end(process: subprocess.Popen[bytes]) -> None:
+    """At once, with all that it started."""
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+@contextmanager
+def running(folder: Path, program: str, *arguments: object) -> Iterator[subprocess.Popen[bytes]]:
+    folder.mkdir(parents=True)
+    settings = {
+        "SPARK_HOME": str(PROGRAMS.parent),
+        "SPARK_SCALA_VERSION": "2.13",
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "SPARK_LOCAL_DIRS": str(folder),
+        "SPARK_WORKER_DIR": str(folder),
+    }
+    with (folder / "log").open("w") as log:
+        process = subprocess.Popen(
+            [PROGRAMS / program, *map(str, arguments)],
+            cwd=folder,
+            env=os.environ | settings,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    try:
+        yield process
+    finally:
+        end(process)
+
+
+@contextmanager
+def two_workers(folder: Path) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+    """Yields the master's url, and the worker whose files are in `folder`/second."""
+    url, local = (
+        f"spark://127.0.0.1:{(port := free_port())}",
+        ["--host", "127.0.0.1", "--webui-port", 0],
+    )
+    worker = ["spark-class", f"{DEPLOY}.worker.Worker", url, "--cores", 1, "--memory", "4g", *local]
+    with running(
+        folder / "master", "spark-class", f"{DEPLOY}.master.Master", "--port", port, *local
+    ):
+        wait_for(port)
+        with running(folder / "first", *worker), running(folder / "second", *worker) as second:
+            yield url, second
+
+
+def differences(first: Build, second: Build) -> list[str]:
+    """The tables and counts in which two builds differ, each read by DuckDB or delta-rs."""
+    found = [name for name in STAGES if first[name].summary != second[name].summary]
+    ours, theirs = _files(first), _files(second)
+    return found + [name for name in ours if _digest(ours[name]) != _digest(theirs[name])]
+
+
+def _digest(files: list[str]) -> object:
+    """Of the rows and their types, in any order."""
+    query = "SELECT count(*), sum(hash(t)), typeof(t) FROM read_parquet(?) t GROUP BY ALL"
+    return duckdb.execute(query, [files]).fetchall() if files else []
+
+
+def _files(build: Build) -> dict[str, list[str]]:
+    events = build["events"].data
+    files = {"data": [*map(str, events.glob("meds/data/*/*.parquet"))]}
+    files |= {file.name: [str(file)] for file in sorted(events.glob("meds/metadata/*.parquet"))}
+    for stage, tables in [("tokens", tokens.TABLES), ("splits", splits.TABLES)]:
+        files |= {name: DeltaTable(build[stage].data / name).file_uris() for name in tables}
+    return files
