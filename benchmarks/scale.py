@@ -2,7 +2,7 @@
 
     python benchmarks/scale.py TOOL [--people 400000 4000000]
 
-TOOL is as for etl.py.
+TOOL is as for peer_etl.py.
 """
 
 import argparse

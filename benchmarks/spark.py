@@ -2,7 +2,7 @@
 
     python benchmarks/spark.py TOOL [--people 400000]
 
-TOOL is as for etl.py. In the last run one worker is killed halfway. Memory is the Python driver's.
+TOOL is as for peer_etl.py. In the last run one worker is killed halfway. Memory is the Python driver's.
 """
 
 import argparse

@@ -6,10 +6,13 @@ import os
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
+from unittest.mock import MagicMock
 
 os.environ["GX_ANALYTICS_ENABLED"] = "false"  # read as the library is imported
 # It would import these wherever they are installed, which is slow, and pyspark can end the process.
 sys.modules.update(dict.fromkeys(["pyspark", "sqlalchemy", "google"]))  # type: ignore[arg-type]
+# It imports these for expectations and charts that no gate uses.
+sys.modules.update({name: MagicMock() for name in ("scipy", "altair")})
 gc.disable()
 
 import great_expectations as gx

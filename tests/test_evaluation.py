@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from model import evaluation
 from model.evaluation import Cohort, evaluate
 from model.lives import encode_history
 from model.statistics import censoring_weights, placements
@@ -109,3 +110,17 @@ def test_true_risks_are_calibrated_when_death_competes_and_the_well_drop_out():
     risk = rate / (rate + 0.3) * -np.expm1(-(rate + 0.3))
     ratio = score(onset, risk, death, lost).total_calibration.ratio
     assert ratio.low < 1 < ratio.high < 1.06
+
+
+def test_a_large_stratum_is_scored_in_parts_with_the_same_result(monkeypatch):
+    rng = np.random.default_rng(0)
+    risk = rng.random(6000) / 2
+    onset = np.where(rng.random(6000) < risk, 200, NO)
+    whole = score(onset, risk)
+    monkeypatch.setattr(evaluation, "LARGEST_STRATUM", 1000)
+    parts = score(onset, risk)
+    assert parts.discrimination[I21] != whole.discrimination[I21]
+    assert vars(parts.discrimination[I21].auc) == pytest.approx(
+        vars(whole.discrimination[I21].auc), abs=0.002
+    )
+    assert vars(parts.calibration[I21]) == pytest.approx(vars(whole.calibration[I21]))

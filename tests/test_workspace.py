@@ -49,6 +49,32 @@ def test_only_what_changed_is_built_again(site):
     assert not set(site.omop().build().keys.values()) & set(moved.values())
 
 
+def test_an_unchanged_site_does_nothing_and_a_new_tolerance_is_reported(site):
+    def files():
+        return {
+            file: file.stat().st_mtime_ns for file in site.workspace.rglob("*") if file.is_file()
+        }
+
+    built, before = castalia.build(site.omop().file, workspace=site.workspace), files()
+    assert (castalia.build(site.file, workspace=site.workspace), files()) == (built, before)
+    for share in (0.75, 1.0, 0.75):
+        castalia.build(site.set(gates={"max_unmapped": share}).file, workspace=site.workspace)
+        assert f"max_unmapped = {share}" in built.report.read_text()
+
+
+def test_a_long_life_and_many_shards_give_the_same_events(site, tmp_path, monkeypatch):
+    people = oracle.random_people(4)
+    people[0].diagnoses *= 3000
+    expected = sorted(map(str, site.omop(**oracle.as_tables(people)).events()))
+    monkeypatch.setattr("etl.meds_dataset.EVENTS_PER_SHARD", 200)
+    monkeypatch.setattr("etl.engines.duck.engine.ROWS_PER_BATCH", 100)
+    monkeypatch.setattr("etl.engines.duck.runs.BYTES_PER_RUN", 10_000)
+    site.workspace = tmp_path / "other"
+    assert sorted(map(str, site.events())) == expected
+    assert len(expected) > 3000
+    assert len(list(site.workspace.glob("sites/test/events/*/data/meds/data/train/*"))) > 3
+
+
 def test_a_bad_extract_leaves_the_last_good_build(site):
     report = castalia.build(site.omop().file, workspace=site.workspace).report
     files = [report, report.with_name("current.json"), *report.parent.glob("*/*/data/**/*.parquet")]

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import duckdb
 import pyarrow as pa
-from deltalake import DeltaTable, convert_to_deltalake
+from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
 from etl.engines import base
 from etl.engines.base import LONGEST_LINE_BYTES, NOT_IN_DELTA_PATHS, CsvLayout, Engine, guarded
-from etl.engines.delta import arrow_schema, plain_files
+from etl.engines.delta import arrow_schema, create_table, plain_files
 from etl.engines.duck.store import ArrowStore
 from etl.errors import ExtractError
 from etl.settings import Compute
@@ -146,8 +146,8 @@ class DuckDB(Engine):
     @guarded
     def write_delta(self, query: str, folder: Path) -> None:
         folder.mkdir()
-        self.write_parquet(query, folder / "part-0.parquet")  # on every core, unlike delta-rs
-        convert_to_deltalake(folder)
+        self.write_parquet(query, file := folder / "part-0.parquet")  # faster than delta-rs
+        create_table(file)
 
     @guarded
     def count_unsorted(self, files: Sequence[Path]) -> int:

@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from etl.engines.store import TEXT_BYTES_PER_EVENT
 
-BYTES_PER_RUN = 24_000_000
+# Every shard reads a piece of every run, so runs grow with their number.
+BYTES_PER_RUN, MOST_BYTES_PER_RUN = 16_000_000, 250_000_000
 NO_BUCKET = 2**16 - 1
 
 
@@ -18,18 +19,20 @@ class Runs:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._held: list[pa.RecordBatch] = []
+        self._bytes = 0
         self._starts: dict[Path, np.ndarray] = {}  # where each bucket starts, in each file
         self._sizes = np.zeros(NO_BUCKET + 1)
 
     def add(self, batch: pa.RecordBatch) -> None:
         self._held.append(batch)
-        if sum(held.get_total_buffer_size() for held in self._held) > BYTES_PER_RUN:
+        self._bytes += batch.get_total_buffer_size()
+        if self._bytes > min(BYTES_PER_RUN * (1 + len(self._starts) / 5), MOST_BYTES_PER_RUN):
             self.flush()
 
     def flush(self) -> None:
         if not self._held:
             return
-        rows, self._held = pa.Table.from_batches(self._held), []
+        rows, self._held, self._bytes = pa.Table.from_batches(self._held), [], 0
         bucket = rows["bucket"].fill_null(NO_BUCKET).to_numpy().astype(np.uint16)
         counts = np.bincount(bucket, minlength=NO_BUCKET + 1)
         self._sizes += counts

@@ -1,6 +1,6 @@
 """A whole cold build beside meds_etl, which writes only the events.
 
-    python benchmarks/etl.py TOOL PEER [--people 400000] [--formats csv parquet] [--runs 3]
+    python benchmarks/peer_etl.py TOOL PEER [--people 400000] [--formats csv parquet] [--runs 3]
 
 TOOL is a script that writes an OMOP extract when run as `TOOL OUT --persons N --format F`, and
 PEER is the program meds_etl_omop in an environment of its own. The best of the runs counts.
