@@ -4,10 +4,12 @@ python benchmarks/sources.py [--people 400000] [--formats csv parquet]
 """
 
 import argparse
+import csv
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import duckdb
+import pyarrow.parquet as pq
 from measure import CASTALIA, measure
 
 from etl.simulator import NORTH, WRITERS, simulate
@@ -32,13 +34,21 @@ values = { ORIGINAL_BMI = "LOINC/39156-5" }
 """
 
 
+def write_extracts(folder: Path, people: int, ending: str) -> None:
+    records = simulate(NORTH, people, seed=1)
+    for source, write in WRITERS.items():
+        write(records, folder / source, ending)
+
+
 def count_rows(folder: Path, names: tuple[str, ...] = ("",)) -> int:
-    files = [f for f in folder.rglob("*") if f.suffix in (".csv", ".parquet")]
-    return sum(
-        duckdb.execute(f"SELECT count(*) FROM '{file}'").fetchall()[0][0]
-        for file in files
-        if file.name.startswith(names)
-    )
+    def count(file: Path) -> int:
+        if file.suffix == ".parquet":
+            return pq.read_metadata(file).num_rows
+        with file.open(newline="") as text:
+            return sum(1 for _ in csv.reader(text)) - 1
+
+    files = (file for file in folder.rglob("*") if file.suffix in (".csv", ".parquet"))
+    return sum(count(file) for file in files if file.name.startswith(names))
 
 
 def time_source(folder: Path, source: str, extract: str, rows: int, options: str = "") -> float:
@@ -59,15 +69,14 @@ def main() -> None:
     parser.add_argument("--people", type=int, default=400_000)
     parser.add_argument("--formats", nargs="+", default=["csv", "parquet"])
     args = parser.parse_args()
-    records = simulate(NORTH, args.people, seed=1)
     for ending in args.formats:
         print(f"\n| {ending} | Rows | build | init | check | Time a row, over OMOP's |")
         with tempfile.TemporaryDirectory() as name:
             folder, each = Path(name), {}
+            with ProcessPoolExecutor(1) as aside:  # a child's peak memory starts at its parent's
+                aside.submit(write_extracts, folder, args.people, ending).result()
             for source in [*WRITERS, "tables", *["meds"] * (ending == "parquet")]:
-                if source in WRITERS:
-                    WRITERS[source](records, folder / source, ending)
-                elif source == "meds":
+                if source == "meds":
                     measure([CASTALIA, "export", "omop.toml", "meds", "--out", "meds"], folder)
                 if source == "tables":  # some of PCORnet's, described by hand
                     rows = count_rows(folder / "pcornet", ("DEMO", "ENRO", "DIAG", "VITAL"))
