@@ -107,12 +107,12 @@ def survey(engine: Engine) -> None:
     engine.table(
         "each_subject",
         f"""SELECT subject_id, min(file_key) <> max(file_key) AS in_two_shards,
-                count(*) FILTER (WHERE is_birth) AS births, count(*) FILTER (WHERE is_death) AS deaths,
-                min(time) < min(time) FILTER (WHERE is_birth) AS before_birth,
+                count(IF(is_birth, 1, NULL)) AS births, count(IF(is_death, 1, NULL)) AS deaths,
+                min(time) < min(IF(is_birth, time, NULL)) AS before_birth,
                 bool_or(isnan(numeric_value)) AS has_nan,
-                CAST(max(time) FILTER (WHERE is_record) AS DATE) AS last_contact,
-                CAST(max(ends) FILTER (WHERE is_record) AS DATE) AS last_contact_end,
-                CAST(max(ends) FILTER (WHERE is_visit) AS DATE) AS last_visit_end
+                CAST(max(IF(is_record, time, NULL)) AS DATE) AS last_contact,
+                CAST(max(IF(is_record, ends, NULL)) AS DATE) AS last_contact_end,
+                CAST(max(IF(is_visit, ends, NULL)) AS DATE) AS last_visit_end
             FROM (SELECT subject_id, file_key, time, numeric_value, coalesce(end_time, time) AS ends,
                     code = {birth} AS is_birth, code = {death} AS is_death, kind = 'visit' AS is_visit,
                     kind NOT IN ('sex', 'birth', 'death') AS is_record

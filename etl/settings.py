@@ -63,6 +63,25 @@ def _spark_url(url: str) -> str:
     return url
 
 
+def _size(text: str) -> str:
+    if not re.fullmatch(r"\d+(\.\d+)?[MG]B", size := text.upper().replace(" ", "")):
+        raise ValueError('write it like "8GB" or "500MB"')
+    return size
+
+
+def _flattened(settings: Any) -> Any:
+    """TOML reads spark.sql.x, unless it is quoted, as tables within tables."""
+    if not isinstance(settings, dict):
+        return settings
+    flat: dict[str, str] = {}
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            flat |= {f"{name}.{inner}": text for inner, text in _flattened(value).items()}
+        else:
+            flat[name] = str(value).lower() if isinstance(value, bool) else str(value)
+    return flat
+
+
 def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -202,10 +221,10 @@ class Compute(Settings):
     """What runs a build, and what it may use."""
 
     name: Literal["duckdb", "spark"] = "duckdb"
-    memory: Annotated[str, StringConstraints(pattern=r"^\d+(\.\d+)? ?[MG]B$")] | None = None
+    memory: Annotated[str, AfterValidator(_size)] | None = None
     url: Annotated[str, AfterValidator(_spark_url)] | None = None
     jars: SitePath | None = None
-    spark: dict[str, str | int | float | bool] = Field(default_factory=dict)
+    spark: Annotated[dict[str, str], BeforeValidator(_flattened)] = Field(default_factory=dict)
 
 
 class Site(Reading):

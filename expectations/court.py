@@ -32,16 +32,18 @@ def summon() -> subprocess.Popen[str]:
 
 def judge(gate: str, measures: Sequence[dict[str, Any]], tolerances: Tolerances) -> Verdict:
     with _one_at_a_time:
-        process = summon()
+        if summon().poll() is not None:  # it may have waited long, in a notebook or a server
+            summon.cache_clear()
+        process, answer = summon(), ""
         assert process.stdin and process.stdout
         try:
-            print(
-                json.dumps([gate, measures, tolerances.model_dump()]),
-                file=process.stdin,
-                flush=True,
-            )
-            return Verdict.model_validate_json(process.stdout.readline())
-        except BaseException:  # a late answer must not be taken for that to the next question
-            process.kill()
-            summon.cache_clear()
-            raise
+            question = json.dumps([gate, measures, tolerances.model_dump()])
+            print(question, file=process.stdin, flush=True)
+            answer = process.stdout.readline()
+        finally:
+            if not answer:  # a late one must not be taken for that to the next question
+                process.kill()
+                process.wait()
+    if not answer:
+        raise ChildProcessError("The process that judges the gates ended. Is there enough memory?")
+    return Verdict.model_validate_json(answer)

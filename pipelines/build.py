@@ -84,16 +84,16 @@ class Build:
         stage, before = self[name], STAGES[: STAGES.index(name)][-1:]
         for gate in before:
             self.demand(gate)
-        with (
-            progress.step(f"{self.site.name}: {name}"),
-            self.workspace.engine(self.site) as (engine, new),
-        ):
-            if not stage.is_built:
-                for earlier in before:
-                    OPENERS[earlier](engine, self[earlier].data)
-                draft = Stage(new)
-                draft.data.mkdir()
-                stage.commit(draft, self._run(name, engine, draft.data))
+        if not stage.is_built:
+            with (
+                progress.step(f"{self.site.name}: {name}"),
+                self.workspace.engine(self.site) as (engine, new),
+            ):
+                if not stage.is_built:  # by another process, while this one waited for the lock
+                    for earlier in before:
+                        OPENERS[earlier](engine, self[earlier].data)
+                    (draft := Stage(new)).data.mkdir()
+                    stage.commit(draft, self._run(name, engine, draft.data))
         self.extract.close()  # a snapshot that stays open holds a database back
         return stage
 

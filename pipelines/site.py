@@ -86,6 +86,7 @@ def _explain(detail: ErrorDetails, source: str) -> str:
         # By its last part, so that a key in the wrong table is found too; its own table wins a tie.
         keys = sorted(_keys(_model(source)), key=lambda known: known.rpartition(".")[0] == table)
         by_name = {known.rpartition(".")[2]: known for known in keys}
+        by_name |= dict.fromkeys(["master", "remote"], "engine.url")  # as Spark calls it
         nearest = get_close_matches(name.lower(), by_name, n=1)
         return f"{key} is not a setting." + (
             f" Did you mean {by_name[nearest[0]]}?" if nearest else ""

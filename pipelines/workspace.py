@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -20,6 +21,8 @@ from pipelines.site import Site
 FORMAT = 1
 MARKER = "castalia-workspace.json"
 PRIVATE = 0o700
+# Dagster puts the path into a url.
+NOT_IN_PATH = re.compile(f"[{re.escape(NOT_IN_DELTA_PATHS)}?]|%[0-9A-Fa-f]{{2}}")
 
 
 class Workspace:
@@ -27,10 +30,8 @@ class Workspace:
         self.root = Path(
             root or os.environ.get("CASTALIA_WORKSPACE") or "castalia-workspace"
         ).resolve()
-        if set(str(self.root)) & set(NOT_IN_DELTA_PATHS):
-            raise InputError(
-                f"Delta tables cannot be kept under {self.root}: it has one of {NOT_IN_DELTA_PATHS}"
-            )
+        if odd := NOT_IN_PATH.search(str(self.root)):
+            raise InputError(f"The workspace cannot be {self.root}: its path has {odd[0]} in it.")
         self.root.mkdir(PRIVATE, parents=True, exist_ok=True)
         if not (marker := self.root / MARKER).exists():
             if not any(

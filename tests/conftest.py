@@ -26,6 +26,11 @@ settings.register_profile(
 settings.load_profile("builds")
 
 
+def pytest_collection_modifyitems(items):
+    """Spark's tests take longest, so one worker starts on them at once."""
+    items.sort(key=lambda item: item.path.name != "test_spark.py")
+
+
 def missing(reason):
     (pytest.fail if os.environ.get("CASTALIA_TESTS_MAY_NOT_SKIP") else pytest.skip)(reason)
 

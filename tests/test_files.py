@@ -66,7 +66,7 @@ def test_another_encoding_is_refused_until_it_is_named(site, conditions):
 
 def test_a_path_is_text_whatever_it_holds(tmp_path):
     site = Site(tmp_path / "o'brien [2024] 100% *").omop()
-    with pytest.raises(InputError, match="Delta tables cannot be kept"):
+    with pytest.raises(InputError, match="The workspace cannot be"):
         site.build()
     site.workspace = tmp_path / "o'brien 100% *"
     assert site.tokens() == ["1 2001-01-01 A00"]

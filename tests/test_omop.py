@@ -350,3 +350,38 @@ def test_a_value_that_is_no_number_is_kept_as_text_and_counted(site):
         (None, None),
     ]
     assert site.counts("events", "rows", "changed")["value_as_number unreadable"] == 2
+
+
+def test_long_codes_that_differ_in_few_places_stay_apart(site):
+    codes = [
+        f"DXCODE-{letter}-00000-{digit}" for letter in "ABCDEFGHIJKLMNO" for digit in range(10)
+    ]
+    site.omop(condition=[{"person": 1, "date": "2001-01-01", "source_value": c} for c in codes])
+    found = [row for row in site.events() if row["kind"] == "diagnosis"]
+    assert sorted((row["code"], row["source_value"]) for row in found) == [
+        (f"LOCAL/{code}", code) for code in codes
+    ]
+
+
+def test_a_filler_visit_end_hides_no_real_end(site):
+    site.omop(
+        condition="""
+            person | date       | end        | code      | type  | visit
+            1      | 2015-02-02 | 2015-02-20 | ICD10/A00 | 32821 | 1
+            2      | 2015-02-02 |            | ICD10/A01 | 32821 | 2
+        """,
+        visit="""
+            person | date       | end        | visit
+            1      | 2015-02-02 | 9999-12-31 | 1
+            2      | 2015-02-02 | 9999-12-31 | 2
+            2      | 2015-02-02 | 2015-02-21 | 2
+        """,
+    )
+    assert site.tokens() == ["1 2015-02-20 A00", "2 2015-02-21 A01"]
+
+
+def test_a_twelve_hour_clock_after_an_iso_day(site):
+    times = ["2015-01-01 10:00 PM", "2015-01-01 12:30:00 AM", "2015-01-01T10:30+01:00"]
+    site.omop(condition=[{"person": 1, "date": "2015-01-01", "datetime": t} for t in times])
+    found = [str(row["time"].time()) for row in site.events() if row["kind"] == "diagnosis"]
+    assert found == ["00:30:00", "10:30:00", "22:00:00"]

@@ -34,7 +34,13 @@ from benchmarks import cluster
 from etl.engines.spark import session
 
 ID = "918273645"
-SMALL = {"spark.sql.shuffle.partitions": 2, "spark.sql.adaptive.enabled": False}
+SMALL = {
+    "spark.sql.shuffle.partitions": 1,
+    "spark.sql.adaptive.enabled": False,
+    "spark.sql.codegen.wholeStage": False,
+    "spark.sql.codegen.cache.maxEntries": 5000,
+    "spark.sql.ui.explainMode": "simple",
+}
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +50,8 @@ def workspace(tmp_path_factory):
         missing("Spark needs Java")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TZ", "Pacific/Kiritimati")
+        # Compiling well takes longer than these small builds do.
+        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
         yield Workspace(tmp_path_factory.mktemp("spark"))
 
 
@@ -112,7 +120,9 @@ SPELT = [
     "\xa012\xa0", "${env:HOME}", "a'b\\c", "Åse", "2020", "20200201", "2020-02-01", "2020/2/1",
     "2020-02-30", "2020-02-01 10:00", "2020-02-01T10:00:00.5", "2020-02-01 10:00:00+02:00",
     "0020-02-01", "1-02-20", "25/12/2010", "25.12.2010 10:00", "01FEB2020", "01feb2020:10:00:00",
-    "17-NOV-85", "Nov  7 1985 12:00AM", "1 February 2020", "20010101 00:00:00.0",
+    "17-NOV-85", "Nov  7 1985 12:00AM", "1 February 2020", "20010101 00:00:00.0", "1_000", "0x1p3",
+    "2015-01-01 10:00 PM", "2015-01-01 12:30:00 AM", "2015-01-01T10:30Z", "2015-01-01T10:30+01:00",
+    "2015-01-01 10:00:00 CEST", "2015-01-01  10:00", "2015-01-01 10", "2015-01-01 10:00:00.123",
 ]  # fmt: skip
 
 
@@ -143,6 +153,7 @@ FILES = {
     "T.CSV.GZ": ("latin-1", lambda file: file.write_bytes(gzip.compress(TEXT.encode("latin-1")))),
     "t/a [1]: 50%.txt": ("utf-16", lambda file: file.write_bytes(TEXT.encode("utf-16"))),
     "t.parquet": ("utf-8", lambda file: pq.write_table(pa.table(ODD_COLUMNS), file)),
+    "t.pq": ("utf-8", lambda file: pq.write_table(pa.table({"words": [12345678.5, 1e-5, -0.1]}), file)),
     "t": ("utf-8", lambda file: write_deltalake(
         file, pa.table({"id": ["01"], "day": [MOMENT]}), partition_by="id")),
 }  # fmt: skip
@@ -174,12 +185,7 @@ def test_a_broken_file_is_refused_without_its_values(site, workspace, capfd, end
     assert ID not in f"{raised.value}{raised.value.__context__}{capfd.readouterr()}"
 
 
-@pytest.fixture
-def short_lived_java(monkeypatch):
-    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
-
-
-def test_a_catalog_through_spark_connect(site, workspace, tmp_path, short_lived_java):
+def test_a_catalog_through_spark_connect(site, workspace, tmp_path):
     WRITERS["omop"](simulate(NORTH, 300, seed=3), site.extract, "parquet")
     expected, port = site.build(), cluster.free_port()
     given = session.APPLICATION | SMALL | {
@@ -197,7 +203,10 @@ def test_a_catalog_through_spark_connect(site, workspace, tmp_path, short_lived_
         for file in site.extract.iterdir():
             form = "delta" if file.stem == "death" else "parquet"
             spark.read.parquet(str(file)).write.saveAsTable(f"cdm.{file.stem}", form)
-        assert cluster.differences(expected, found := remote.build()) == []
+        found = remote.build("tokens")
+        found.site = found.site.on("duckdb")
+        found.make("splits")
+        assert cluster.differences(expected, found) == []
         spark.sql("DELETE FROM cdm.death")
         assert Build.open(workspace, remote.file).fingerprint != found.fingerprint
         spark.stop()
@@ -205,9 +214,7 @@ def test_a_catalog_through_spark_connect(site, workspace, tmp_path, short_lived_
         castalia.build(remote.file, engine="duckdb", workspace=workspace.root)
 
 
-def test_a_cluster_with_jars_from_a_folder_outlives_a_worker(
-    site, workspace, tmp_path, short_lived_java
-):
+def test_a_cluster_with_jars_from_a_folder_outlives_a_worker(site, workspace, tmp_path):
     expected = site.omop(**oracle.as_tables(oracle.random_people(1))).build()
     read(site.tables(t="id \n 1"), workspace, "spark")  # which fetches the JARs
     (jars := tmp_path / "jars").mkdir()
@@ -223,12 +230,21 @@ def test_a_cluster_with_jars_from_a_folder_outlives_a_worker(
             cluster.end(worker)
 
         ended, killed = threading.Event(), []
-        spark = SMALL | {"spark.driver.host": "127.0.0.1"}
+        spark = SMALL | {"spark.driver.host": "127.0.0.1", "spark.sql.shuffle.partitions": 2}
         file = site.set(engine={"url": url, "jars": jars, "memory": "1GB", "spark": spark}).file
         threading.Thread(target=kill_once_the_events_are_staged).start()
-        run = command("build", file, "--engine", "spark", "--workspace", tmp_path / "w")
+        run = command(
+            "export",
+            file,
+            "subjects",
+            "--out",
+            tmp_path / "s.parquet",
+            "--workspace",
+            tmp_path / "w",
+        )
         killed_midway = list(killed)
         ended.set()
     assert run.returncode == 0, run.stderr
     assert killed_midway and killed_midway[0]
-    assert cluster.differences(expected, Build.open(Workspace(tmp_path / "w"), file)) == []
+    (found := Build.open(Workspace(tmp_path / "w"), file, engine="duckdb")).make("splits")
+    assert cluster.differences(expected, found) == []

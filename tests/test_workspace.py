@@ -33,6 +33,8 @@ from tests.conftest import command
         ({"cohort": {"cutoff": 60}}, "{ age = 60 }"),
         ({"cohort": {"cutoff": {"after": ["I10.9"]}}}, "a list of tokens"),
         ({"gates": {"max_unmapped": 10}}, "gates.max_unmapped"),
+        ({"engine": {"master": "local"}}, "Did you mean engine.url?"),
+        ({"engine": {"memory": "8"}}, 'like "8GB"'),
         ({"name": "../up"}, "name may hold"),
     ],
 )
@@ -64,7 +66,7 @@ def test_an_unchanged_site_does_nothing_and_a_new_tolerance_is_reported(site):
 
 def test_a_long_life_and_many_shards_give_the_same_events(site, tmp_path, monkeypatch):
     people = oracle.random_people(4)
-    people[0].diagnoses *= 3000
+    max(people, key=lambda person: len(person.diagnoses)).diagnoses *= 3000
     expected = sorted(map(str, site.omop(**oracle.as_tables(people)).events()))
     monkeypatch.setattr("etl.meds_dataset.EVENTS_PER_SHARD", 200)
     monkeypatch.setattr("etl.engines.duck.engine.ROWS_PER_BATCH", 100)

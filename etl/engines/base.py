@@ -16,6 +16,12 @@ from etl.summary import Row
 NOT_IN_DELTA_PATHS = "[]^|"
 NULL_WORDS = ("", "NULL", "\\N")
 LONGEST_LINE_BYTES = 2_000_000
+# Its groups are the year, month, day and time of day. A zone may follow, and is ignored.
+ISO_TIME = (
+    "^([1-9][0-9]{3})[-/ ]([0-9]{1,2})[-/ ]([0-9]{1,2})"
+    "(?:(?:T| +)([0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.][0-9]+)?)?)"
+    " ?(?:Z|[A-Z]{3,4}|[-+][0-9]{2}(?::?[0-9]{2})?)?)?$"
+)
 
 OUT_OF_MEMORY = "The engine ran out of memory or disk. Raise `memory` under [engine]."
 DISK_FULL = "The disk that holds the workspace is full."

@@ -71,6 +71,9 @@ def find_dates(values: Iterable[str], reading: Reading) -> Dates:
                 first, second = ("%m", "%d") if order == "mdy" else ("%d", "%m")
                 text = spelling.replace("%Y", code).replace("1", first).replace("2", second)
                 formats += [text + clock for clock in dict.fromkeys([*clocks, *CLOCKS.values()])]
+    if not values or any(re.fullmatch("0000[-/].*[ap]m", shape) for shape in shapes):
+        twelve_hours = [clock for clock in CLOCKS.values() if "%p" in clock]
+        formats += [day + clock for day in ("%Y-%m-%d", "%Y/%m/%d") for clock in twelve_hours]
     numbers = [float(value) for value in values if re.fullmatch(r"-?\d{3,5}(\.\d+)?", value)]
     if not (reading.day_numbers or all(1850 <= number <= 2100 for number in numbers)):  # else years
         undecided.add("day_numbers")

@@ -309,5 +309,7 @@ def _as_text(sql: str, stored: pa.DataType) -> str:
     whole, text = f"CAST(try_cast({sql} AS BIGINT) AS VARCHAR)", f"CAST({sql} AS VARCHAR)"
     if pa.types.is_decimal(stored):
         return f"IF({sql} = floor({sql}), coalesce({whole}, {text}), {text})"
+    # Through a decimal, because the engines differ on when to write an exponent.
     return f"""CASE WHEN isnan({sql}) THEN NULL WHEN abs({sql}) >= {2**53} THEN '9.0E+15'
-        WHEN {sql} = floor({sql}) THEN {whole} ELSE {text} END"""
+        WHEN {sql} = floor({sql}) THEN {whole}
+        ELSE rtrim(CAST(try_cast({text} AS DECIMAL(38, 20)) AS VARCHAR), '0') END"""

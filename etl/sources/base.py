@@ -42,8 +42,8 @@ class Queries:
     lives: Sequence[str]  # deaths and periods of follow-up; each from `records`, below
     records: Sequence[str]  # all other kinds
     descriptions: str = "SELECT '' AS code, '' AS description WHERE FALSE"
-    # source_id, visit_id and visit_end. It is run only if some record awaits its visit, which
-    # is then known at that end or, without one, at its own.
+    # source_id, visit_id, visit_start and visit_end. It is run only if some record awaits its
+    # visit; that record is then known at the visit's end or, without one, at its own.
     visit_ends: str = ""
 
 

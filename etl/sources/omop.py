@@ -136,7 +136,8 @@ def read(reader: Reader) -> Queries:
         lives,
         [_records(union(rows))],
         "SELECT code, concept_name AS description FROM concepts",
-        f"""SELECT person_id AS source_id, visit_ AS visit_id, {END} AS visit_end
+        f"""SELECT person_id AS source_id, visit_ AS visit_id, {END} AS visit_end,
+                coalesce({START}, {END}) AS visit_start
             FROM ({_by_role(*found[VISITS.name])})""",
     )
 

@@ -24,7 +24,7 @@ from etl.settings import Compute
 from etl.sql import literal
 
 MEGABYTES_PER_THREAD = 600
-ROWS_PER_BATCH = 61_440
+ROWS_PER_BATCH = 184_320
 
 # The first branch of each is the quick one, for a value that needs no tidying.
 FUNCTIONS = r"""
@@ -35,17 +35,20 @@ CREATE MACRO read_id(x) AS CASE
     WHEN regexp_full_match(trim(x), '-?\d([.,]\d+)?[eE]\+\d+') THEN NULL
     ELSE regexp_replace(trim(x), '^(-?\d+)\.0+$', '\1') END;
 CREATE MACRO read_integer(x) AS CASE
-    WHEN NOT contains(x, '.') OR regexp_full_match(trim(x), '-?\d+\.0*')
+    WHEN NOT contains(x, '.') AND NOT contains(x, '_') OR regexp_full_match(trim(x), '-?\d+\.0*')
     THEN try_cast(x AS BIGINT) END;
-CREATE MACRO read_number(x) AS try_cast(x AS DOUBLE);
+CREATE MACRO read_number(x) AS IF(contains(x, '_'), NULL, try_cast(x AS DOUBLE));
 CREATE MACRO read_iso_time(x) AS CASE
-    WHEN x >= '1' AND strpos(x, '-') = 5 THEN try_cast(x AS TIMESTAMP)
-    WHEN regexp_matches(trim(x), '^[1-9]\d{3}[-/ ]') THEN try_cast(trim(x) AS TIMESTAMP) END;
+    WHEN strlen(x) IN (10, 19) AND x >= '1' AND strpos(x, '-') = 5 AND NOT ends_with(x, 'M')
+        AND NOT ends_with(x, 'm') THEN try_cast(x AS TIMESTAMP)
+    WHEN regexp_full_match(x, '[1-9][-0-9]{9} [:0-9]{8}[.]\d+') THEN try_cast(x AS TIMESTAMP)
+    WHEN regexp_matches(trim(x), 'ISO_TIME')
+    THEN try_cast(rtrim(regexp_replace(trim(x), 'ISO_TIME', '\1-\2-\3 \4')) AS TIMESTAMP) END;
 CREATE MACRO read_time(x, formats) AS list_transform([try_strptime(trim(x), formats)],
     lambda t: IF(t BETWEEN DATE '1000-01-01' AND DATE '10000-01-01', t, NULL))[1];
 CREATE MACRO add_months_to(t, months) AS t + to_months(months);
 CREATE MACRO stable_hash(x) AS CAST('0x' || substr(md5(x), 1, 15) AS BIGINT);
-"""
+""".replace("ISO_TIME", base.ISO_TIME)
 
 
 class DuckDB(Engine):

@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from etl.engines.duck.runs import Runs, take
+from etl.engines.duck.tally import Tally
 from etl.engines.store import DESCRIBING, OWN, TALLIED, EventStore, with_descriptor
 
 if TYPE_CHECKING:
@@ -29,14 +30,12 @@ ROWS_PER_GROUP = 245_760
 class ArrowStore(EventStore):
     def __init__(self, engine: "DuckDB") -> None:
         self._engine, self._folder = engine, Path(tempfile.mkdtemp(dir=engine.scratch))
-        self._runs, self._tally = Runs(self._folder), Tally()
+        self._runs, self._tally = Runs(self._folder), Tally(TALLIED)
         self._noted: list[Path] = []
 
     def add(self, query: str) -> None:
         self._noted.append(self._folder / f"noted-{len(self._noted)}.parquet")
-        self._engine.stream(
-            f"SELECT *, hash({', '.join(TALLIED)}) AS key FROM ({query})", self._take_in
-        )
+        self._engine.stream(query, self._take_in)
         self._engine.load("tally", self._tally.table())
         self._engine.open_parquet("noted", self._noted)
 
@@ -56,7 +55,7 @@ class ArrowStore(EventStore):
     def _take_in(self, batches: pa.RecordBatchReader) -> None:
         self._tally.begin(batches.schema)
         with pq.ParquetWriter(self._noted[-1], batches.schema, write_statistics=False) as noted:
-            for batch in batches:
+            for batch in filter(len, batches):
                 if batch["noted"].true_count:
                     noted.write(batch.filter(batch["noted"]))
                 entries = pa.array(self._tally.count(batch))
@@ -84,41 +83,6 @@ class ArrowStore(EventStore):
         with pq.ParquetWriter(file, table.schema, **options) as writer:
             writer.write_table(table, ROWS_PER_GROUP)
             writer.add_key_value_metadata({"ARROW:schema": b64encode(schema.serialize())})
-
-
-class Tally:
-    """Each distinct value of TALLIED, known by its 64-bit hash, and how often it has come."""
-
-    def __init__(self) -> None:
-        self._values: list[pa.RecordBatch] = []
-        self._keys, self._entries = np.zeros(0, np.uint64), np.zeros(0, np.int32)  # by key
-        self._counts = np.zeros(0, np.int64)  # by entry
-
-    def begin(self, schema: pa.Schema) -> None:
-        self._values.append(pa.RecordBatch.from_pylist([], schema).select(TALLIED))
-
-    def count(self, batch: pa.RecordBatch) -> np.ndarray:
-        """Returns each row's entry."""
-        encoded = batch["key"].dictionary_encode()
-        keys, which = encoded.dictionary.to_numpy(), encoded.indices.to_numpy()
-        places = np.searchsorted(self._keys, keys)
-        is_new = np.searchsorted(self._keys, keys, "right") == places
-        if len(new := np.flatnonzero(is_new)):
-            new, a_row = new[keys[new].argsort()], np.empty(len(keys), np.int32)
-            a_row[which] = np.arange(len(which), dtype=np.int32)
-            self._values.append(batch.select(TALLIED).take(a_row[new]))
-            self._keys = np.insert(self._keys, places[new], keys[new])
-            numbers = len(self._counts) + np.arange(len(new))
-            self._entries = np.insert(self._entries, places[new], numbers)
-            self._counts = np.append(self._counts, np.zeros(len(new), np.int64))
-            places = np.searchsorted(self._keys, keys)
-        entries = self._entries[places]
-        self._counts[entries] += np.bincount(which)
-        return entries.take(which)
-
-    def table(self) -> pa.Table:
-        table = pa.Table.from_batches(self._values).append_column("rows", pa.array(self._counts))
-        return table.append_column("entry", pa.array(np.arange(len(table))))
 
 
 def _spread(values: pa.ChunkedArray, indices: pa.Array) -> pa.Array:

@@ -6,17 +6,19 @@ from functools import cache
 import sqlglot
 from sqlglot import exp
 
+from etl.engines.base import ISO_TIME
+
 # Each is in Spark's dialect, with :x and :y for its arguments.
 FUNCTIONS = {
     "read_id": r"""CASE WHEN tidy(:x) RLIKE '^-?\\d([.,]\\d+)?[eE]\\+\\d+$' THEN NULL
         ELSE nullif(nullif(regexp_replace(tidy(:x), '^(-?\\d+)\\.0+$', '$1'), ''), 'NA') END""",
     "read_integer": r"""IF(tidy(:x) RLIKE '^(-?\\d+\\.0*|[^.]*)$',
         try_cast(try_cast(:x AS DECIMAL(38, 0)) AS BIGINT), NULL)""",
-    # Java reads 5d and 5f as numbers.
-    "read_number": r"IF(:x RLIKE '[\\d.][dDfF]\\s*$', NULL, try_cast(:x AS DOUBLE))",
-    "read_iso_time": r"""IF(is_iso(:x), try_cast(regexp_replace(tidy(:x),
-        '^(\\d+)[/ ](\\d+)[/ ]', '$1-$2-') AS TIMESTAMP_NTZ), NULL)""",
-    "is_iso": r":x RLIKE '^\\s*[1-9]\\d{3}[-/ ]\\d\\d?[-/ ]\\d'",
+    # Java reads 5d, 5f and 0x1p3 as numbers.
+    "read_number": r"IF(:x RLIKE '[xX]|[\\d.][dDfF]\\s*$', NULL, try_cast(:x AS DOUBLE))",
+    "read_iso_time": f"""IF(is_iso(:x),
+        try_cast(regexp_replace(tidy(:x), '{ISO_TIME}', '$1-$2-$3 $4') AS TIMESTAMP_NTZ), NULL)""",
+    "is_iso": f"tidy(:x) RLIKE '{ISO_TIME}'",
     # Java reads 0020 as a day.
     "read_time": r"""IF(:x IS NULL OR is_iso(:x) OR :x RLIKE '(^|[-/. ])0\\d\\d+[-/.]', NULL,
         aggregate(:y, CAST(NULL AS TIMESTAMP_NTZ),

@@ -118,7 +118,7 @@ def _application(compute: Compute, folder: Path) -> SparkSession:
 
 
 def _settings(compute: Compute, spill: Path) -> dict[str, str]:
-    memory = (compute.memory or "2GB").replace(" ", "")
+    memory = compute.memory or "2GB"
     megabytes = f"{round(float(memory[:-2]) * (1000 if memory.endswith('GB') else 1))}m"
     settings = APPLICATION | {
         "spark.master": compute.url or "local[*]",
@@ -135,4 +135,4 @@ def _settings(compute: Compute, spill: Path) -> dict[str, str]:
         settings["spark.jars"] = ",".join(jar.as_uri() for jar in jars)
     else:
         raise ExtractError(f"{compute.jars} holds no JAR. Check `jars` under [engine].")
-    return settings | {name: str(value) for name, value in compute.spark.items()}
+    return settings | compute.spark
