@@ -24,7 +24,7 @@ from etl.settings import Compute
 from etl.sql import literal
 
 MEGABYTES_PER_THREAD = 600
-ROWS_PER_BATCH = 184_320
+ROWS_PER_BATCH = 122_880
 
 # The first branch of each is the quick one, for a value that needs no tidying.
 FUNCTIONS = r"""
@@ -72,7 +72,7 @@ class DuckDB(Engine):
         )
         self._run(
             f"SET TimeZone = 'UTC'; SET enable_progress_bar = false;"
-            f"SET streaming_buffer_size = '32MB'; {FUNCTIONS}"
+            f"SET streaming_buffer_size = '64MB'; {FUNCTIONS}"
         )
 
     def close(self) -> None:
