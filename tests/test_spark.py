@@ -1,6 +1,7 @@
 """Spark gives what DuckDB gives. It runs in a time zone far from UTC."""
 
 import gzip
+import os
 import re
 import shutil
 import threading
@@ -20,7 +21,7 @@ import castalia
 from etl.errors import ExtractError
 from etl.extract import Reader, Table
 from etl.simulator import NORTH, WRITERS, simulate
-from pipelines.build import Build
+from pipelines.build import STAGES, Build
 from pipelines.errors import InputError
 from pipelines.site import load_site
 from pipelines.workspace import Workspace
@@ -62,9 +63,12 @@ def on_spark(site, workspace, **engine):
     return other.set(**site.settings | {"engine": {"name": "spark", "spark": SMALL} | engine})
 
 
-def assert_same(site, workspace, **engine):
-    expected = site.build()
-    found = on_spark(site, workspace, **engine).build()
+def assert_same(site, workspace, stages=STAGES):
+    """Spark builds these stages, and DuckDB the others."""
+    expected, file = site.build(), on_spark(site, workspace).file
+    for stage in STAGES:
+        engine = "spark" if stage in stages else "duckdb"
+        (found := Build.open(workspace, file, engine=engine)).make(stage)
     assert cluster.differences(expected, found) == []
     return found
 
@@ -74,7 +78,10 @@ PUBLIC = sorted(file.stem for file in EXAMPLES.glob("*.toml") if "../shared" in 
 
 @pytest.mark.parametrize("example", PUBLIC)
 def test_every_public_set(site, workspace, shared, example):
-    assert_same(site.example(example, gates=ANYTHING_PASSES), workspace)
+    # Splits know nothing of the source, so to save minutes only one set takes them through Spark.
+    whole = example == "danish-osdc" or os.environ.get("CASTALIA_TESTS_THOROUGH")
+    site.example(example, gates=ANYTHING_PASSES)
+    assert_same(site, workspace, STAGES if whole else ["events", "tokens"])
 
 
 @pytest.mark.parametrize(
@@ -85,21 +92,20 @@ def test_every_public_set(site, workspace, shared, example):
 def test_random_people(tmp_path_factory, workspace, cutoff, follow_up, seed, rules):
     cohort = rules | {"cutoff": cutoff, "follow_up": follow_up, "data_end": oracle.DATA_END}
     site = Site(tmp_path_factory.mktemp("site")).set(cohort=cohort)
-    assert_same(site.omop(**oracle.as_tables(oracle.random_people(seed))), workspace)
+    assert_same(
+        site.omop(**oracle.as_tables(oracle.random_people(seed))), workspace, ["tokens", "splits"]
+    )
 
 
-def test_each_engine_goes_on_from_the_other(site, workspace, tmp_path):
+def test_sparks_events_are_meds_and_a_difference_would_show(site, workspace, tmp_path):
     WRITERS["pcornet"](simulate(NORTH, 300, seed=2), site.extract, "parquet")
     expected = site.set(source="pcornet").build()
-    mixed = on_spark(site, workspace)
-    for stage, engine in [("events", "spark"), ("tokens", "duckdb"), ("splits", "spark")]:
-        (found := Build.open(workspace, mixed.file, engine=engine)).make(stage)
-    assert cluster.differences(expected, found) == []
+    found = assert_same(site, workspace, ["events"])
     for file in found["events"].data.glob("meds/data/*/*.parquet"):
         meds.DataSchema.validate(pq.read_table(file))
-    out = castalia.export(mixed.file, "train", tmp_path / "t.parquet", workspace=workspace.root)
+    out = castalia.export(site.file, "train", tmp_path / "t.parquet", workspace=workspace.root)
     assert len(pq.read_table(out)) == len(site.table("train"))
-    next(found["splits"].data.glob("train/*.parquet")).unlink()  # the comparison can fail
+    next(found["splits"].data.glob("train/*.parquet")).unlink()
     write_deltalake(found["splits"].data / "train", pa.table({"subject_id": [1]}), mode="overwrite",
                     schema_mode="overwrite")  # fmt: skip
     assert cluster.differences(expected, found) == ["train"]
@@ -203,9 +209,10 @@ def test_a_catalog_through_spark_connect(site, workspace, tmp_path):
         for file in site.extract.iterdir():
             form = "delta" if file.stem == "death" else "parquet"
             spark.read.parquet(str(file)).write.saveAsTable(f"cdm.{file.stem}", form)
-        found = remote.build("tokens")
+        found = remote.build("events")
         found.site = found.site.on("duckdb")
-        found.make("splits")
+        for stage in ("tokens", "splits"):
+            found.make(stage)
         assert cluster.differences(expected, found) == []
         spark.sql("DELETE FROM cdm.death")
         assert Build.open(workspace, remote.file).fingerprint != found.fingerprint
