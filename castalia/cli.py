@@ -1,6 +1,5 @@
 """The command line: each command calls the function of its name, and says what came of it."""
 
-import atexit
 import gc
 import signal
 import sys
@@ -167,7 +166,6 @@ def _say_verdict(validation: api.Validated) -> None:
 
 def main() -> None:
     gc.set_threshold(200_000)  # else it combs through the imports again and again
-    atexit.register(gc.freeze)  # and once more on the way out
     try:
         app()
     except CastaliaError as error:
