@@ -43,7 +43,7 @@ def load_merges(reader: Reader, people: str) -> None:
             )
             step += 1
         both = "(SELECT source_id AS id FROM merges_0 UNION SELECT kept_as FROM merges_0)"
-        _refuse_near_misses(engine, file, both, people)
+        _unmatched(engine, file, both, people)
         lost = f"""merges_{step} WHERE source_id IN (SELECT source_id FROM {people})
             AND kept_as NOT IN (SELECT source_id FROM {people} WHERE source_id IS NOT NULL)"""
         if count := engine.count(lost):
@@ -71,11 +71,11 @@ def load_ids(reader: Reader, name: str, file: Path, people: str) -> int:
             FROM (SELECT read_id(line) AS source_id FROM {name}_lines) LEFT JOIN merges USING (source_id)""",
     )
     listed = f"(SELECT source_id AS id FROM {name})"
-    _refuse_near_misses(engine, file, listed, people)
-    return engine.count(f"(SELECT id FROM {listed} EXCEPT SELECT source_id FROM {people})")
+    return engine.count(_unmatched(engine, file, listed, people))
 
 
-def _refuse_near_misses(engine: Engine, file: Path, listed: str, people: str) -> None:
+def _unmatched(engine: Engine, file: Path, listed: str, people: str) -> str:
+    """A query for the listed ids that match nobody. One that nearly does is refused."""
     unmatched = f"(SELECT id FROM {listed} EXCEPT SELECT source_id FROM {people})"
     others = f"(SELECT source_id FROM {people} EXCEPT SELECT id FROM {listed})"
     alike = "ltrim(lower(regexp_replace(id, '[ #].*', '')), '0') = ltrim(lower(source_id), '0')"
@@ -85,3 +85,4 @@ def _refuse_near_misses(engine: Engine, file: Path, listed: str, people: str) ->
             f"{file}: {near:,} ids match nobody because of leading zeros, letter case, scientific"
             " notation or a remark after them. A spreadsheet may have changed them."
         )
+    return unmatched

@@ -172,8 +172,10 @@ class Build:
         summary = build_events(reader, folder)
         # PostgreSQL is read in one snapshot; files and catalogs have no such thing.
         may_change = isinstance(site.path, Path) or site.needs_spark
-        now = self.workspace.extract(site)
-        if may_change and now.fingerprint(all_tables(site)) != self.fingerprint:
+        if (
+            may_change
+            and self.workspace.extract(site).fingerprint(all_tables(site)) != self.fingerprint
+        ):
             raise InputError(
                 f"{site.path} changed while it was read. Run again once it has settled."
             )
