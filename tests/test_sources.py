@@ -295,3 +295,16 @@ def test_a_pattern_leaves_other_roles_alone_and_skipped_people_take_their_rows(s
     )
     assert categories(site) == ["E11", "I21"]
     assert site.counts("events", "rows", "dropped") == {None: 2, "person was dropped": 1}
+
+
+def test_a_meds_death_with_an_unreadable_date_stops_the_build(site):
+    site.set(source="meds", gates={"max_unknown_sex": 1.0}).tables(
+        data="""
+            subject_id | time       | code
+            1          | 1950-01-01 | MEDS_BIRTH
+            1          | 2001-01-01 | ICD10/I10
+            1          | soon       | MEDS_DEATH
+        """
+    )
+    with pytest.raises(CastaliaError, match=r"data\.time"):
+        site.build()

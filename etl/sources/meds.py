@@ -92,6 +92,7 @@ def read(reader: Reader) -> Queries:
         "meds_kinds",
         f"SELECT kind, {_kind('kind')} AS kind_by_table FROM (SELECT DISTINCT kind FROM {data})",
     )
+    unreadable = data.unreadable("subject_id", "code", but=["end_time", "concept_id", "visit_id"])
     is_icd = f"regexp_matches(spelt, '^({ICD})/')"
     events = records(
         f"""(SELECT *, coalesce(kind_by_table, kind_by_code,
@@ -118,9 +119,7 @@ def read(reader: Reader) -> Queries:
                 "status",
             )
         },
-        unreadable=data.unreadable(
-            "subject_id", "code", but=["end_time", "concept_id", "visit_id"]
-        ),
+        unreadable=unreadable,
         dropped=first_reason(
             {"the end of an earlier event": "role = 'end'", "static, not dated": "time IS NULL"}
         ),
@@ -131,6 +130,7 @@ def read(reader: Reader) -> Queries:
         source_id="subject_id",
         kind="'death'",
         time="time",
+        unreadable=unreadable,
         dropped=first_reason({UNDATED_DEATH: "time IS NULL"}),
     )
     periods = records(
