@@ -85,13 +85,18 @@ def differences(first: Build, second: Build) -> list[str]:
     """The tables and counts in which two builds differ, each read by DuckDB or delta-rs."""
     found = [name for name in STAGES if first[name].summary != second[name].summary]
     ours, theirs = _files(first), _files(second)
-    return found + [name for name in ours if _digest(ours[name]) != _digest(theirs[name])]
+    return found + [name for name in ours if not _same_rows(ours[name], theirs[name])]
 
 
-def _digest(files: list[str]) -> object:
-    """Of the rows and their types, in any order."""
-    query = "SELECT count(*), sum(hash(t)), typeof(t) FROM read_parquet(?) t GROUP BY ALL"
-    return duckdb.execute(query, [files]).fetchall() if files else []
+def _same_rows(first: list[str], second: list[str]) -> bool:
+    """With the same types, in any order."""
+    if not (first and second):
+        return first == second
+    ours, theirs = duckdb.read_parquet(first), duckdb.read_parquet(second)
+    if (ours.columns, ours.types, len(ours)) != (theirs.columns, theirs.types, len(theirs)):
+        return False
+    query = "SELECT count(*) FROM (FROM read_parquet(?) EXCEPT ALL FROM read_parquet(?))"
+    return duckdb.execute(query, [first, second]).fetchall() == [(0,)]
 
 
 def _files(build: Build) -> dict[str, list[str]]:
@@ -100,4 +105,6 @@ def _files(build: Build) -> dict[str, list[str]]:
     files |= {file.name: [str(file)] for file in sorted(events.glob("meds/metadata/*.parquet"))}
     for stage, tables in [("tokens", tokens.TABLES), ("splits", splits.TABLES)]:
         files |= {name: DeltaTable(build[stage].data / name).file_uris() for name in tables}
+    if (repeats := build["tokens"].data / tokens.REPEATS).exists():
+        files[tokens.REPEATS] = DeltaTable(repeats).file_uris()
     return files

@@ -1,17 +1,11 @@
 """The Python API: one function for each command. Heavy imports wait until a function needs them."""
 
-import math
-from datetime import date, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from castalia.results import Built, Checked, Demo, Predicted, Proposed, Trained, Validated
+from castalia.arguments import PathLike, as_path, check_positive, check_seed, open_runner
+from castalia.results import Built, Checked, Demo, Imported, Proposed, Trained, Validated
 from pipelines.errors import GateFailed, InputError, as_input_errors
-
-if TYPE_CHECKING:
-    from pipelines.runner import Runner
-
-PathLike = str | Path
 
 
 @as_input_errors()
@@ -29,7 +23,7 @@ def init(
     from pipelines.site import as_reading
     from pipelines.workspace import Workspace
 
-    if (file := _path(site)).exists():
+    if (file := as_path(site)).exists():
         raise InputError(f"{file} is there already. Choose another name, or delete it.")
     given: dict[str, Any] = {
         "source": source or "",
@@ -50,7 +44,7 @@ def check(site: PathLike, *, workspace: PathLike | None = None) -> Checked:
     from pipelines.site import load_site
     from pipelines.workspace import Workspace
 
-    with trial_build(Workspace(workspace), load_site(_path(site))) as trial:
+    with trial_build(Workspace(workspace), load_site(as_path(site))) as trial:
         problems = trial.problems()
     if problems:
         error = InputError if any(is_input for _, is_input in problems) else GateFailed
@@ -67,7 +61,7 @@ def build(site: PathLike, *, engine: str | None = None, workspace: PathLike | No
     from etl.summary import total
     from pipelines.build import REPORT
 
-    runner = _runner(site, workspace, engine=engine)
+    runner = open_runner(site, workspace, engine=engine)
     if not runner.build.is_current:
         runner.run("build")
     people, rows = (runner.build["events"].summary.counts[name] for name in ("people", "rows"))
@@ -87,7 +81,7 @@ def export(site: PathLike, what: str, out: PathLike, *, workspace: PathLike | No
     """Write `meds`, `labels`, `delphi-bin`, `tokens`, `subjects`, a split, or the `unmapped` codes."""
     from pipelines import exports
 
-    runner, out = _runner(site, workspace), _path(out)
+    runner, out = open_runner(site, workspace), as_path(out)
     exports.check_export(runner.build, what, out)
     runner.run("validate" if what == "labels" else "build", until=exports.NEEDS[what])
     exports.export(runner.build, what, out)
@@ -101,22 +95,38 @@ def train(
     *,
     preset: str = "default",
     minutes: float | None = None,
+    steps: int | None = None,
     seed: int = 0,
+    layers: int | None = None,
+    width: int | None = None,
     workspace: PathLike | None = None,
 ) -> Trained:
-    """Train until the validation people stop gaining, or for at most `minutes`; write a bundle."""
-    from model.presets import check_preset
+    """Train to the preset's end, or for at most `minutes` or `steps`; write a bundle."""
+    from model.presets import Choice
+    from model.team import Team
+    from pipelines import training
+    from pipelines.build import STAGES
     from pipelines.outputs import check_folder
 
-    if minutes is not None and not 0 < minutes < math.inf:
-        raise InputError("minutes must be a number above 0.")
-    _check_seed(seed)
-    check_preset(preset)
-    check_folder(out := _path(out), "bundle")
-    run = _runner(site, workspace).run(
-        "train", out=str(out), preset=preset, seed=seed, minutes=minutes
-    )
+    check_positive(minutes=minutes, steps=steps)
+    check_seed(seed)
+    choice, runner = Choice(preset, seed, layers, width), open_runner(site, workspace)
+    check_folder(out := as_path(out), "bundle")
+    if Team.here().rank:  # only the first of `torchrun`'s processes records a run
+        for stage in STAGES:
+            runner.build.make(stage)
+        run = training.train(runner.build, out, choice, minutes, steps).origin["training"]
+    else:
+        run = runner.run("train", out=str(out), minutes=minutes, steps=steps, **vars(choice))
     return Trained(out, run["step"], run["converged"])
+
+
+@as_input_errors()
+def import_delphi(checkpoint: PathLike, labels: PathLike, out: PathLike) -> Imported:
+    """Write a bundle from a checkpoint of the reference Delphi code and its labels.csv."""
+    from pipelines.importing import import_bundle
+
+    return Imported(as_path(out), import_bundle(*map(as_path, (checkpoint, labels, out))))
 
 
 @as_input_errors()
@@ -128,37 +138,9 @@ def validate(
     from pipelines.reports.validation import REPORT_KIND
     from pipelines.workspace import read_json
 
-    check_folder(out := _path(out), REPORT_KIND)
-    _runner(site, workspace, bundle).run("validate", out=str(out))
+    check_folder(out := as_path(out), REPORT_KIND)
+    open_runner(site, workspace, bundle).run("validate", out=str(out))
     return Validated(out / "report.html", read_json(out / "summary.json"))
-
-
-@as_input_errors()
-def predict(
-    bundle: PathLike,
-    site: PathLike,
-    out: PathLike,
-    *,
-    at: date | str,
-    horizon: str = "1y",
-    workspace: PathLike | None = None,
-) -> Predicted:
-    """Write each person's risk of each disease within `horizon`, from their history up to `at`."""
-    from etl.duration import Duration
-    from pipelines.outputs import check_file
-
-    try:
-        Duration.parse(horizon)
-    except ValueError as error:
-        raise InputError(f"horizon: {error}.") from None
-    try:
-        day = datetime.fromisoformat(str(at)).date()
-    except ValueError:
-        raise InputError(f"at: {at!r} is not a date; write it like 2020-06-30.") from None
-    runner, out = _runner(site, workspace, bundle), _path(out)
-    check_file(out, runner.build.extract_files())
-    people = dict(runner.run("predict", out=str(out), at=str(day), horizon=horizon)["people"])
-    return Predicted(out, people.pop("predicted"), people)
 
 
 @as_input_errors()
@@ -174,8 +156,8 @@ def demo(
 
     if not 1_000 <= people <= 2_000_000:
         raise InputError("people must be between 1,000 and 2,000,000.")
-    _check_seed(seed)
-    out = _path(out)
+    check_seed(seed)
+    out = as_path(out)
     home, *others = sites = simulate_sites(out / "sites", people, seed)
     for site in sites:
         build(site, workspace=workspace)
@@ -192,30 +174,5 @@ def ui(*sites: PathLike, port: int = 3000, workspace: PathLike | None = None) ->
     from pipelines.instance import serve
     from pipelines.workspace import Workspace
 
-    if serve(Workspace(workspace), map(_path, sites), port):
+    if serve(Workspace(workspace), map(as_path, sites), port):
         raise InputError(f"Dagster stopped with an error. Is port {port} free?")
-
-
-def _runner(
-    site: PathLike,
-    workspace: PathLike | None,
-    bundle: PathLike | None = None,
-    engine: str | None = None,
-) -> "Runner":
-    from pipelines.runner import Runner
-
-    return Runner(
-        _path(site),
-        _path(workspace) if workspace else None,
-        _path(bundle) if bundle else None,
-        engine,
-    )
-
-
-def _path(path: PathLike) -> Path:
-    return Path(path).expanduser().resolve()
-
-
-def _check_seed(seed: int) -> None:
-    if not 0 <= seed < 2**31:
-        raise InputError("seed must be between 0 and 2,147,483,647.")

@@ -8,8 +8,9 @@ from typing import Annotated
 
 import typer
 
-from castalia import api
-from pipelines.errors import CastaliaError
+import castalia as api
+from model.team import Team
+from pipelines.errors import CastaliaError, InputError
 
 app = typer.Typer(
     help="From a health system's records to a validated disease-trajectory model.",
@@ -22,6 +23,11 @@ Site = Annotated[Path, typer.Argument(metavar="SITE.toml", help="The site file."
 Bundle = Annotated[Path, typer.Argument(metavar="BUNDLE", help="A folder that `train` wrote.")]
 Out = Annotated[Path, typer.Option(help="Where to write.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
+AnySite = Annotated[Path | None, typer.Argument(metavar="[SITE.toml]", help="The site file.")]
+At = Annotated[str | None, typer.Option(metavar="DATE", help="Use history up to this day.")]
+History = Annotated[
+    str | None, typer.Option(help='In place of a site, as in "female I10@52 bmi_high@55".')
+]
 Workspace = Annotated[
     Path | None,
     typer.Option(help="Where builds are kept. Else CASTALIA_WORKSPACE, else ./castalia-workspace."),
@@ -114,15 +120,45 @@ def export(
 def train(
     site: Site,
     out: Out,
-    preset: Annotated[str, typer.Option(help="default, small, medium or large.")] = "default",
+    preset: Annotated[
+        str,
+        typer.Option(
+            help="default, small, medium, large, delphi-2m, delphi-2m-demo or dt-transformer."
+        ),
+    ] = "default",
     minutes: Annotated[float | None, typer.Option(help="Train for at most this long.")] = None,
+    steps: Annotated[int | None, typer.Option(help="Train for at most so many steps.")] = None,
     seed: Seed = 0,
+    layers: Annotated[int | None, typer.Option(help="In place of the preset's.")] = None,
+    width: Annotated[int | None, typer.Option(help="In place of the preset's.")] = None,
     workspace: Workspace = None,
 ) -> None:
     """Train a model and freeze it as a bundle. A run that was stopped resumes."""
-    trained = api.train(site, out, preset=preset, minutes=minutes, seed=seed, workspace=workspace)
-    why = "the validation people stopped gaining" if trained.converged else "the time was up"
-    print(f"Trained for {trained.steps:,} steps, until {why}.\nBundle: {trained.bundle}")
+    trained = api.train(
+        site,
+        out,
+        preset=preset,
+        minutes=minutes,
+        steps=steps,
+        seed=seed,
+        layers=layers,
+        width=width,
+        workspace=workspace,
+    )
+    if not Team.here().rank:
+        why = "to the end" if trained.converged else "until the limit"
+        print(f"Trained for {trained.steps:,} steps, {why}.\nBundle: {trained.bundle}")
+
+
+@app.command()
+def import_delphi(
+    checkpoint: Annotated[Path, typer.Argument(help="A ckpt.pt that Delphi's train.py wrote.")],
+    labels: Annotated[Path, typer.Option(help="The labels.csv that it was trained with.")],
+    out: Out,
+) -> None:
+    """Turn a checkpoint of the reference Delphi code into a bundle."""
+    imported = api.import_delphi(checkpoint, labels, out)
+    print(*imported.notes, f"Bundle: {imported.bundle}", sep="\n")
 
 
 @app.command()
@@ -134,17 +170,78 @@ def validate(bundle: Bundle, site: Site, out: Out, workspace: Workspace = None) 
 @app.command()
 def predict(
     bundle: Bundle,
-    site: Site,
-    at: Annotated[str, typer.Option(metavar="DATE", help="Use history up to this day.")],
-    out: Out,
+    site: AnySite = None,
+    at: At = None,
+    out: Annotated[Path | None, typer.Option(help="Where to write a site's risks.")] = None,
     horizon: Annotated[str, typer.Option(help="Such as 30d, 6m or 1y.")] = "1y",
+    history: History = None,
+    age: Annotated[float | None, typer.Option(help="At the end of the typed history.")] = None,
+    top: Annotated[int, typer.Option(min=1, help="How many of its risks to print.")] = 15,
+    futures: Annotated[int | None, typer.Option(help="Simulate so many for each person.")] = None,
+    seed: Seed = 0,
     workspace: Workspace = None,
 ) -> None:
-    """Write each person's risk of each disease. It is person-level, and stays on site."""
-    predicted = api.predict(bundle, site, out, at=at, horizon=horizon, workspace=workspace)
-    for reason, people in predicted.left_out.items():
-        print(f"Left out, {reason}: {people:,}")
-    print(f"Risks of {predicted.people:,} people: {predicted.file}")
+    """Give each person's risk of each disease. It is person-level, and stays on site."""
+    if site and at and out and history is None and age is None:
+        predicted = api.predict(
+            bundle,
+            site,
+            out,
+            at=at,
+            horizon=horizon,
+            futures=futures,
+            seed=seed,
+            workspace=workspace,
+        )
+        for reason, people in predicted.left_out.items():
+            print(f"Left out, {reason}: {people:,}")
+        print(f"Risks of {predicted.people:,} people, which stay on site: {predicted.file}")
+    elif history is not None and age is not None and not (site or at or out):
+        risks = api.predict_history(
+            bundle, history, age=age, horizon=horizon, futures=futures, seed=seed
+        )
+        print(f"Risk within {horizon} of age {age:g}:")
+        for row in risks[:top]:
+            print(f"{row.risk:7.2%}  {row.token:5}  {row.title}")
+    else:
+        raise InputError("Give either SITE.toml with --at and --out, or --history with --age.")
+
+
+@app.command()
+def sample(
+    bundle: Bundle,
+    out: Out,
+    site: AnySite = None,
+    at: At = None,
+    age: Annotated[float | None, typer.Option(help="Start from this age.")] = None,
+    history: History = None,
+    horizon: Annotated[str | None, typer.Option(help="End after this long, such as 20y.")] = None,
+    until_age: Annotated[float | None, typer.Option(help="End at this age.")] = None,
+    people: Annotated[
+        int | None, typer.Option(help="Else all of a site's, or 1,000 new ones.")
+    ] = None,
+    futures: Annotated[int, typer.Option(help="For each person.")] = 1,
+    seed: Seed = 0,
+    workspace: Workspace = None,
+) -> None:
+    """Write futures, or whole synthetic lives, as MEDS. They stay on site."""
+    sampled = api.sample(
+        bundle,
+        site,
+        out=out,
+        at=at,
+        age=age,
+        history=history,
+        horizon=horizon,
+        until_age=until_age,
+        people=people,
+        futures=futures,
+        seed=seed,
+        workspace=workspace,
+    )
+    start = "" if sampled.from_age is None else f" from age {sampled.from_age:g}"
+    print(f"{sampled.futures:,} futures{start}, with {sampled.events:,} sampled events.")
+    print(f"They stay on site: {sampled.folder}")
 
 
 @app.command()

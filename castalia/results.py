@@ -30,7 +30,13 @@ class Built:
 class Trained:
     bundle: Path
     steps: int
-    converged: bool
+    converged: bool  # else a limit of time or steps stopped it
+
+
+@dataclass(frozen=True)
+class Imported:
+    bundle: Path
+    notes: list[str]  # on labels that were merged or left out
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,21 @@ class Predicted:
     file: Path
     people: int
     left_out: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Risk:
+    token: str
+    title: str
+    risk: float
+
+
+@dataclass(frozen=True)
+class Sampled:
+    folder: Path
+    futures: int
+    events: int  # that were sampled
+    from_age: float | None  # None where they start on a date
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,11 @@ class Duration:
     def __bool__(self) -> bool:
         return bool(self.months or self.days)
 
+    @property
+    def nominal_days(self) -> int:
+        """Where no date is given to count from."""
+        return round(self.months * 365.25 / 12) + self.days
+
     def after(self, day: date) -> date:
         return day + relativedelta(months=self.months, days=self.days)
 

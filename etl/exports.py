@@ -20,7 +20,8 @@ LABEL_SCHEMA = pa.schema(
 )
 
 
-def write_tokens(engine: Engine, table: str, file: Path) -> None:
+def write_tokens(engine: Engine, what: str, file: Path) -> None:
+    table = "histories" if what == "tokens" else what
     engine.write_parquet(
         f"""SELECT source_id, subject_id, CAST(day AS TIMESTAMP) AS time, age_days, token
             FROM {table} JOIN subjects USING (subject_id) ORDER BY {TOKEN_ORDER}""",

@@ -1,5 +1,6 @@
 """Facts about ICD-10 categories and ICD-9-CM."""
 
+import re
 from functools import cache
 from importlib.metadata import distribution
 
@@ -71,6 +72,15 @@ def within(category: str, ranges: tuple[str, ...]) -> str:
 def only_sex(category: str) -> str:
     """SQL for the one sex that a category occurs in, else NULL."""
     return first_reason({sex: within(category, ranges) for sex, ranges in ONE_SEX.items()})
+
+
+def sex_of(category: str) -> str | None:
+    """As `only_sex`, outside SQL."""
+    place = category[0] + re.sub("[A-Z]", "9", category[1:])
+    found = (
+        sex for sex, ranges in ONE_SEX.items() if any(r[:3] <= place <= r[-3:] for r in ranges)
+    )
+    return next(found, None)
 
 
 @cache

@@ -13,7 +13,7 @@ from flexible_schema.exceptions import SchemaValidationError
 from etl.engines import Engine
 from etl.engines.store import DESCRIBING, OWN, TALLIED, EventStore
 from etl.sources.base import record_columns
-from etl.sql import literal, union
+from etl.sql import first_reason, literal, union
 from etl.summary import Summary
 
 EXTRA_COLUMNS = {
@@ -36,6 +36,7 @@ SPLIT_NAMES = {
     "longitudinal": meds.held_out_split,
 }
 FOLLOW_UP = "metadata/follow_up.parquet"  # MEDS has no place of its own for observation periods
+SEX_CODES = {"female": "GENDER//F", "male": "GENDER//M", "unknown": "GENDER//UNKNOWN"}
 EVENTS_PER_SHARD = 700_000
 LARGEST_FLOAT32 = 3.4e38
 
@@ -77,17 +78,22 @@ def write(engine: Engine, store: EventStore, descriptions: str, name: str, root:
             FROM lives WHERE kind = 'period' AND dropped IS NULL""",
         root / FOLLOW_UP,
     )
-    metadata = {
-        "dataset_name": name,
-        "etl_name": "castalia",
-        "etl_version": version("castalia"),
-        "meds_version": meds.__version__,
-        "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
+    metadata = dataset_metadata(name) | {
         "code_modifier_columns": ["unit"],
         "raw_source_id_columns": ["visit_id"],
         "other_extension_columns": [c for c in EXTRA_COLUMNS if c not in ("unit", "visit_id")],
     }
     (root / meds.dataset_metadata_filepath).write_text(json.dumps(metadata, indent=2))
+
+
+def dataset_metadata(name: str) -> dict[str, object]:
+    return {
+        "dataset_name": name,
+        "etl_name": "castalia",
+        "etl_version": version("castalia"),
+        "meds_version": meds.__version__,
+        "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
+    }
 
 
 def data_files(root: Path) -> list[Path]:
@@ -182,7 +188,7 @@ def _sexes_births_and_deaths() -> str:
     def made(people: str, **given: str) -> str:
         return f"SELECT subject_id, bucket, {record_columns(**given)} FROM {people}"
 
-    sex = "'GENDER//' || CASE sex WHEN 'female' THEN 'F' WHEN 'male' THEN 'M' ELSE 'UNKNOWN' END"
+    sex = first_reason({code: f"sex = '{sex}'" for sex, code in SEX_CODES.items()})
     birth, death = literal(meds.birth_code), literal(meds.death_code)
     queries = [
         made("people", kind="'sex'", code=sex),

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from etl.engines import Engine
 from etl.people import lot, split_of
-from etl.splits import history_up_to
+from etl.splits import Moment, history_up_to, moments
 from etl.sql import days_between, first_reason, literal
 from etl.summary import Row
 from etl.tokens import IS_OUTCOME
@@ -18,23 +18,27 @@ TOKEN_COLUMNS = "subject_id, age_days, token"
 
 @dataclass(frozen=True)
 class Scored:
-    people: pa.Table  # subject_id, source_id, age (days); in order of subject_id
+    people: pa.Table  # subject_id, source_id, birth_date, age (days); in order of subject_id
     history: pa.Table
     attrition: list[Row]  # left_out, people
 
 
-def under_observation(engine: Engine, day: date, ages: tuple[int, int]) -> Scored:
-    """Everyone alive and followed on a day."""
-    when = literal(day)
+def under_observation(
+    engine: Engine, moment: Moment, data_end: date, ages: tuple[int, int]
+) -> Scored:
+    """Everyone alive and followed on a day, or at an age."""
     reasons = {
-        "dead by then": f"death_date <= {when}",
-        "not followed then": "first_day IS NULL",
+        "not that old when the data end": f"cutoff > {literal(data_end)}",
+        "dead by then": "death_date <= cutoff",
+        "not followed then": "followed IS NULL",
     }
     return _select(
         engine,
-        f"""SELECT *, {when} AS cutoff, {first_reason(reasons)} AS unscored FROM subjects
-            LEFT JOIN (SELECT * FROM follow_up WHERE {when} BETWEEN first_day AND last_day)
-                USING (subject_id)""",
+        f"""SELECT *, {first_reason(reasons)} AS unscored
+            FROM subjects JOIN ({moments(moment)}) USING (subject_id)
+            LEFT JOIN (SELECT subject_id, TRUE AS followed
+                FROM follow_up JOIN ({moments(moment)}) USING (subject_id)
+                WHERE cutoff BETWEEN first_day AND last_day) USING (subject_id)""",
         ages,
     )
 
@@ -88,16 +92,17 @@ def training_rows(engine: Engine, split: str) -> tuple[pa.Table, pa.Table]:
 
 def _select(engine: Engine, everyone: str, ages: tuple[int, int], more: str = "") -> Scored:
     age = days_between("birth_date", "cutoff")
-    outside = {
-        "outside the bundle's ages": f"{age} < {ages[0]} * 365.25 OR {age} >= {ages[1]} * 365.25"
-    }
+    too_young = f"{age} < floor({ages[0]} * 365.25)"  # a birthday can come that early
+    outside = {"outside the bundle's ages": f"{too_young} OR {age} >= {ages[1]} * 365.25"}
     engine.table(
         "considered",
         f"SELECT *, {age} AS age, coalesce(unscored, {first_reason(outside)}) AS left_out FROM ({everyone})",
     )
     engine.view("scored", "SELECT * FROM considered WHERE left_out IS NULL")
     return Scored(
-        engine.arrow(f"SELECT subject_id, source_id, age {more} FROM scored ORDER BY subject_id"),
+        engine.arrow(
+            f"SELECT subject_id, source_id, birth_date, age {more} FROM scored ORDER BY subject_id"
+        ),
         engine.arrow(f"SELECT {TOKEN_COLUMNS} FROM ({history_up_to('scored')})"),
         engine.rows("SELECT left_out, count(*) AS people FROM considered GROUP BY 1 ORDER BY 1"),
     )

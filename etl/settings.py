@@ -156,6 +156,7 @@ class TokenRules(Settings):
     diseases: tuple[CategoryRange, ...] = Field(("A00-Q99",), min_length=1)
     bmi_cuts: CutPoints = (22, 28)
     alcohol_cuts: CutPoints = (2, 7)
+    occurrences: Literal["first", "all"] = "first"
 
 
 def _entry_or_tokens(after: Any) -> Any:

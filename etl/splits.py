@@ -71,7 +71,7 @@ def open_splits(engine: Engine, folder: Path) -> None:
 
 def history_up_to(people: str) -> str:
     """The tokens of `people` (subject_id, cutoff), up to and including each one's cut-off day."""
-    return f"""SELECT subject_id, day, age_days, token FROM tokens JOIN {people} USING (subject_id)
+    return f"""SELECT subject_id, day, age_days, token FROM histories JOIN {people} USING (subject_id)
         WHERE day <= cutoff"""
 
 
@@ -138,7 +138,8 @@ def _training_history(split: str, end: date) -> str:
     )
 
 
-def _moments(cutoff: Moment) -> str:
+def moments(cutoff: Moment) -> str:
+    """A query for each subject_id's `cutoff`."""
     if isinstance(cutoff, date):
         return f"SELECT subject_id, {literal(cutoff)} AS cutoff FROM subjects"
     if isinstance(cutoff, AgeCutoff):
@@ -175,7 +176,7 @@ def _landmarks(cohort: Cohort, cutoff: Moment, data_end: date) -> str:
                 last_day AS followed_to,
                 {window_start} AS window_start,
                 {cohort.window.sql_after(window_start)} AS window_end
-            FROM subjects p LEFT JOIN ({_moments(cutoff)}) m ON m.subject_id = p.subject_id
+            FROM subjects p LEFT JOIN ({moments(cutoff)}) m ON m.subject_id = p.subject_id
             LEFT JOIN spells s
                 ON s.subject_id = p.subject_id AND cutoff BETWEEN first_day AND last_day)"""
 
@@ -198,20 +199,21 @@ def _count(engine: Engine, summary: Summary, training_end: date, min_cases: int)
             LEFT JOIN (SELECT DISTINCT subject_id, TRUE AS at_risk FROM exposure) USING (subject_id)
             GROUP BY 1, 2 ORDER BY 1, 2"""
     )
-    at_risk = (
-        "SELECT subject_id, sex, from_age, to_age FROM exposure JOIN subjects USING (subject_id)"
+    at_risk = """SELECT subject_id, split, sex, from_age, to_age
+        FROM exposure JOIN subjects USING (subject_id)"""
+    cases = engine.rows(
+        f"""SELECT split, token, only_sex, CAST(sum(cases) AS BIGINT) AS cases
+            FROM (SELECT *, {icd.only_sex("token")} AS only_sex FROM (
+                SELECT split, token, sex, count(*) AS cases
+                FROM tokens JOIN ({at_risk}) USING (subject_id)
+                WHERE age_days > from_age AND age_days <= to_age GROUP BY split, token, sex)
+                WHERE {IS_OUTCOME})
+            WHERE only_sex IS NULL OR sex IN (only_sex, 'unknown')
+            GROUP BY split, token, only_sex ORDER BY token"""
     )
-    for split in ("train", "validation"):
-        summary.counts[f"{split}_cases"] = engine.rows(
-            f"""SELECT token, only_sex, CAST(sum(cases) AS BIGINT) AS cases
-                FROM (SELECT *, {icd.only_sex("token")} AS only_sex FROM (
-                    SELECT token, sex, count(*) AS cases
-                    FROM {split} JOIN ({at_risk}) USING (subject_id)
-                    WHERE age_days > from_age AND age_days <= to_age GROUP BY token, sex)
-                    WHERE {IS_OUTCOME})
-                WHERE only_sex IS NULL OR sex IN (only_sex, 'unknown')
-                GROUP BY token, only_sex ORDER BY token"""
-        )
+    summary.counts |= {"train_cases": [], "validation_cases": []}
+    for row in cases:
+        summary.counts[f"{row.pop('split')}_cases"].append(row)
     summary.counts["train_context"] = engine.rows(
         f"""SELECT token, count(DISTINCT subject_id) AS people FROM train WHERE NOT {IS_OUTCOME}
             GROUP BY token ORDER BY token"""

@@ -15,6 +15,7 @@ from etl.summary import Summary, total
 from etl.unmapped import NOT_MAPPED, list_unmapped
 
 TABLES = ("tokens", "subjects", "follow_up")
+REPEATS = "repeats"  # a table of later occurrences, if they are asked for
 # Sex comes first and death last; the rest of a day is in the order of its names.
 TOKEN_ORDER = "subject_id, age_days, starts_with(token, 'sex_') DESC, token = 'death', token"
 IS_DISEASE = "length(token) = 3"
@@ -49,6 +50,8 @@ def build_tokens(reader: Reader, folder: Path) -> Summary:
         "subjects": "SELECT source_id, subject_id, sex, birth_date, death_date, split FROM persons",
         "follow_up": spells(rule, cohort),
     }
+    if rules.occurrences == "all":
+        queries[REPEATS] = _repeats()
     for name, query in queries.items():
         engine.write_delta(query, folder / name)
     open_tokens(engine, folder)
@@ -60,8 +63,14 @@ def build_tokens(reader: Reader, folder: Path) -> Summary:
 
 
 def open_tokens(engine: Engine, folder: Path) -> None:
-    for name in TABLES:
+    """Views of the tables, and `histories`: all that a model reads."""
+    repeats = [REPEATS] * (folder / REPEATS).exists()
+    for name in (*TABLES, *repeats):
         engine.open_delta(name, folder / name)
+    parts = (
+        f"SELECT subject_id, day, age_days, token FROM {name}" for name in ("tokens", *repeats)
+    )
+    engine.view("histories", union(parts))
 
 
 def measure_tokens(engine: Engine, summary: Summary) -> None:
@@ -129,6 +138,14 @@ def _judge_diagnoses(engine: Engine, events: str, keys: list[str], rules: TokenR
             FROM ({events}) JOIN meanings USING ({", ".join(keys)})
             JOIN (SELECT subject_id, sex, death_date FROM persons) USING (subject_id)""",
     )
+
+
+def _repeats() -> str:
+    """A row for each later day on which a disease is recorded."""
+    return f"""SELECT subject_id, day, {days_between("birth_date", "day")} AS age_days, category AS token
+        FROM (SELECT DISTINCT subject_id, number, day FROM diagnoses WHERE is_kept AND NOT after_death)
+        JOIN (SELECT subject_id, number, day AS onset FROM first_diagnoses) USING (subject_id, number)
+        JOIN categories USING (number) JOIN persons USING (subject_id) WHERE day > onset"""
 
 
 def _count(engine: Engine, summary: Summary) -> None:

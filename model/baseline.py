@@ -59,9 +59,9 @@ def cases_and_years(lives: Lives) -> tuple[np.ndarray, np.ndarray]:
     span_sex, (start, end) = lives.sex[lives.exposure.person] + 1, lives.exposure.values.T
     followed = _years_by_age(span_sex, start, end, 3)
 
-    rows = lives.history.take(lives.exposure.person)  # each span beside its person's tokens
-    wanted = rows.values[:, 0] < outcomes
-    span, (token, age) = rows.person[wanted], rows.values[wanted].T
+    row, span = lives.rows_by_span()
+    wanted = (lives.tokens[row] < outcomes) & lives.is_first[row]
+    span, (token, age) = span[wanted], lives.history.values[row[wanted]].T
     cell, start, end = token * 3 + span_sex[span], start[span], end[span]
     already_ill = _years_by_age(cell, np.clip(age, start, end), end, 3 * outcomes)
     is_case = (age > start) & (age <= end)

@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from model.errors import ModelError
-from model.lives import YEAR, Lives
+from model.lives import NEVER, YEAR, Lives
+from model.presets import network_class
+from model.shape import Shape
 from model.vocabulary import Outcome, Vocabulary
 
 if TYPE_CHECKING:
     from model.network import Network
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION, VOCABULARY, WEIGHTS = "bundle.json", "vocabulary.json", "weights.safetensors"
 CARD, CHECKSUMS = "model-card.md", "checksums.json"
 LONGEST_HORIZON = 3653
@@ -53,6 +55,13 @@ class Reach:
                 f" its people were at risk between washout and cut-off. {advice}"
             )
 
+    def check_age(self, years: float, what: str = "age") -> None:
+        if not self.youngest <= years < self.oldest:
+            raise ModelError(
+                f"The {what} {years:g} is outside the ages that the bundle was trained on:"
+                f" {self.youngest} to {self.oldest - 1}."
+            )
+
 
 @dataclass(frozen=True)
 class Bundle:
@@ -61,11 +70,17 @@ class Bundle:
     reach: Reach
     origin: dict[str, Any]  # the population, data, token rules and training behind it
 
+    @property
+    def is_imported(self) -> bool:
+        """Then it has no age-sex baseline, and no record of the people behind it."""
+        return "imported" in self.origin
+
     def save(self, folder: Path, card: str) -> None:
         from safetensors.torch import save
 
         description = {
             "format": FORMAT,
+            "network": self.network.kind,
             "shape": asdict(self.network.shape),
             "reach": asdict(self.reach),
             "origin": self.origin,
@@ -85,16 +100,19 @@ class Bundle:
     def load(cls, folder: Path) -> "Bundle":
         from safetensors.torch import load_file
 
-        from model.network import Network
-        from model.training import best_device
-        from model.transformer import Shape
+        from model.network import best_device
 
         description = describe(folder)
         stored = json.loads((folder / VOCABULARY).read_bytes())
         outcomes = [Outcome(**outcome) for outcome in stored.pop("outcomes")]
         vocabulary = Vocabulary(outcomes, **stored)
-        network = Network(vocabulary, Shape(**description["shape"]))
-        network.load_state_dict(load_file(folder / WEIGHTS))
+        weights = load_file(folder / WEIGHTS)
+        network = network_class(description["network"])(
+            vocabulary, Shape(**description["shape"]), len(weights["transformer.embedding.weight"])
+        )
+        if description["format"] == 1:  # it has no repeats, and one diagnosis a day in futures
+            weights = network.state_dict() | weights
+        network.load_state_dict(weights)
         reach = Reach(**description["reach"])
         origin = description["origin"] | {"weights_sha256": description["checksum"]}
         return cls(network.to(best_device()).eval(), vocabulary, reach, origin)
@@ -106,10 +124,10 @@ def describe(folder: Path) -> dict[str, Any]:
         raise ModelError(f"{folder} is not a bundle: it has no {DESCRIPTION}.")
     try:
         description = json.loads((folder / DESCRIPTION).read_bytes())
-        if description["format"] != FORMAT:
+        if description["format"] not in range(1, FORMAT + 1):
             raise ModelError(
                 f"{folder} is a bundle of format {description['format']}, and this version of"
-                f" Castalia reads format {FORMAT}. Upgrade Castalia."
+                f" Castalia reads formats up to {FORMAT}. Upgrade Castalia."
             )
         checksums = json.loads((folder / CHECKSUMS).read_bytes())
         for name in (DESCRIPTION, VOCABULARY, WEIGHTS):
@@ -117,4 +135,6 @@ def describe(folder: Path) -> dict[str, Any]:
                 raise ModelError(f"The bundle {folder} is damaged: {name} fails its checksum.")
     except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
         raise ModelError(f"The bundle {folder} is damaged: {error}") from None
+    if description["format"] == 1:
+        description |= {"network": "hazards", "shape": description["shape"] | {"window": NEVER}}
     return description | {"checksum": checksums[WEIGHTS]}

@@ -11,6 +11,7 @@ from model.vocabulary import Vocabulary
 
 YEAR = 365.25
 NEVER = 1 << 20  # an age that nobody reaches
+MOST_TOKENS_PER_BATCH = 60_000
 
 
 def ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -80,14 +81,31 @@ class Lives:
         """-1 female, 0 unknown, 1 male."""
         return self.tokens[self.history.starts] - len(self.vocabulary.outcomes) - 1
 
+    @cached_property
+    def is_first(self) -> np.ndarray:
+        """False for the rows that repeat a disease."""
+        if not self.vocabulary.repeats:
+            return np.ones(len(self.tokens), bool)
+        is_first = self.tokens >= len(self.vocabulary.outcomes)
+        keys = self.history.person * len(self.vocabulary.tokens) + self.tokens
+        is_first[np.unique(keys, return_index=True)[1]] = True
+        return is_first
+
+    def rows_by_span(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each span of exposure beside each history row of its person: the rows, and the spans."""
+        owner = self.exposure.person
+        return ranges(self.history.starts[owner], self.history.counts[owner])
+
     def take(self, people: np.ndarray) -> "Lives":
         parts = self.subject_ids[people], self.history.take(people), self.exposure.take(people)
         return Lives(self.vocabulary, *parts)
 
     def batches(self, size: int) -> Iterator[tuple[np.ndarray, "Lives"]]:
-        """Runs of people, and their lives."""
-        for start in range(0, len(self), size):
-            people = np.arange(start, min(start + size, len(self)))
+        """Runs of at most `size` people, fewer if their lives are long, and those lives."""
+        start, starts = 0, self.history.starts
+        while start < len(self):
+            full = np.searchsorted(starts, starts[start] + MOST_TOKENS_PER_BATCH)
+            people = np.arange(start, start := min(start + size, int(full)))
             yield people, self.take(people)
 
     def onsets(self) -> np.ndarray:
@@ -115,17 +133,16 @@ def encode_history(
     if vocabulary.aliases:
         shared = vocabulary.encode(pa.array(vocabulary.aliases.values()))
         suspects = np.flatnonzero(np.isin(token[rows], shared))
-        _, firsts = np.unique(
-            person[rows[suspects]] * size + token[rows[suspects]], return_index=True
-        )
+        keys = (person[rows[suspects]] * size + token[rows[suspects]]) * NEVER
+        _, firsts = np.unique(keys + age[rows[suspects]] * vocabulary.repeats, return_index=True)
         rows = np.delete(rows, np.delete(suspects, firsts))
     return Ragged(person[rows], np.stack([token[rows], age[rows]], 1).astype(np.int32), people)
 
 
 def first_ages(history: Ragged, outcomes: int) -> np.ndarray:
-    """[person, outcome]: the age at which it occurs in `history`, else NEVER."""
+    """[person, outcome]: the age at which it first occurs in `history`, else NEVER."""
     ages = np.full((history.people, outcomes), NEVER, np.int32)
     token, age = history.values.T
     rows = token < outcomes
-    ages[history.person[rows], token[rows]] = age[rows]
+    np.minimum.at(ages.ravel(), history.person[rows] * outcomes + token[rows], age[rows])
     return ages

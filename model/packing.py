@@ -5,37 +5,81 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
+
+from model.lives import NEVER, ranges
 
 SHORTEST_GROUP = 8
 
 
-class Packing:
-    """Tokens stay in one flat list. Only attention sees them padded, in groups of like length."""
+def window_start(position: Tensor, window: int) -> Tensor:
+    """A token attends to its life's first token, and to those after this position."""
+    return (position // (window // 2) - 1).clamp(min=0) * (window // 2)
 
-    def __init__(self, lengths: np.ndarray, device: torch.device) -> None:
-        starts = np.cumsum(lengths) - lengths
-        group = np.ceil(np.log2(np.maximum(lengths, SHORTEST_GROUP)))
-        self.shapes: list[tuple[int, int]] = []
-        sources, real = [], []
+
+class Packing:
+    """Tokens stay in one flat list. Only attention sees them padded, in groups of like length.
+
+    A long life is cut into windows that overlap by half, each of which begins with the life's
+    first token. `sees` is the last row that each row may attend to, or -1 for itself alone.
+    """
+
+    def __init__(
+        self,
+        lengths: np.ndarray,
+        device: torch.device,
+        window: int = NEVER,
+        sees: np.ndarray | None = None,
+    ) -> None:
+        half = window // 2
+        windows = np.maximum(-(-lengths // half) - 1, lengths > 0)
+        number, life = ranges(np.zeros_like(lengths), windows)
+        first = (np.cumsum(lengths) - lengths)[life, None]
+        offset = half * number[:, None]
+        size = np.minimum(window, lengths[life, None] - offset)
+        group = np.ceil(np.log2(np.maximum(size[:, 0], SHORTEST_GROUP)))
+        self._shapes: list[tuple[int, int]] = []
+        self._masks: list[Tensor | None] = []
+        sources, own = [], []
         for members in (np.flatnonzero(group == g) for g in np.unique(group)):
-            place = np.arange(lengths[members].max())
+            place = np.arange(size[members].max())
             # Padding repeats the last token, where causal attention never looks back on it.
-            rows = starts[members, None] + np.minimum(place, lengths[members, None] - 1)
-            self.shapes.append(rows.shape)
+            within = offset[members] * (place > 0) + np.minimum(place, size[members] - 1)
+            rows = first[members] + within
+            self._shapes.append(rows.shape)
+            self._masks.append(None if sees is None else _mask(rows, sees).to(device))
             sources.append(rows.ravel())
-            real.append((place < lengths[members, None]).ravel())
-        source, slots = np.concatenate(sources), np.flatnonzero(np.concatenate(real))
+            own.append(((place < size[members]) & (place >= offset[members].clip(0, half))).ravel())
+        source, slots = np.concatenate(sources), np.flatnonzero(np.concatenate(own))
         self._padded = torch.as_tensor(source, device=device)
         self._flat = torch.as_tensor(slots[np.argsort(source[slots])], device=device)
 
     def pad(self, flat: Tensor) -> list[Tensor]:
         """[token, ...] as one [life, place, ...] for each group."""
-        groups = flat.index_select(0, self._padded).split([n * length for n, length in self.shapes])
-        return [rows.unflatten(0, shape) for rows, shape in zip(groups, self.shapes, strict=True)]
+        groups = flat.index_select(0, self._padded).split([n * size for n, size in self._shapes])
+        return [rows.unflatten(0, shape) for rows, shape in zip(groups, self._shapes, strict=True)]
 
-    def within_lives(self, function: Callable[..., Tensor], *flat: Tensor) -> Tensor:
-        """Apply a function of padded lives, and return its result as a flat list again."""
-        results = [
-            function(*group).flatten(0, 1) for group in zip(*map(self.pad, flat), strict=True)
-        ]
-        return torch.cat(results).index_select(0, self._flat)
+    def flatten(self, groups: list[Tensor]) -> Tensor:
+        return torch.cat([group.flatten(0, 1) for group in groups]).index_select(0, self._flat)
+
+    def within_lives(self, function: Callable[[Tensor], Tensor], flat: Tensor) -> Tensor:
+        return self.flatten([*map(function, self.pad(flat))])
+
+    def attend(self, layer: int, mixed: Tensor, dropout: float = 0) -> Tensor:
+        attended = []
+        for group, mask in zip(self.pad(mixed), self._masks, strict=True):
+            query, key, value = (part.transpose(1, 2) for part in group.unbind(2))
+            attended.append(
+                functional.scaled_dot_product_attention(
+                    query, key, value, mask, dropout, is_causal=mask is None
+                ).transpose(1, 2)
+            )
+        return self.flatten(attended)
+
+
+def _mask(rows: np.ndarray, sees: np.ndarray) -> Tensor:
+    last, size = sees[rows][:, :, None], rows.shape[1]
+    seen = np.where(last < 0, np.eye(size, dtype=bool), rows[:, None] <= last) & np.tri(
+        size, dtype=bool
+    )
+    return torch.from_numpy(np.where(seen, np.float32(0), np.float32("-inf"))[:, None])

@@ -1,52 +1,133 @@
-"""How large a network is, and how it is trained."""
+"""Which network a preset is, how large, and how it is trained."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from model.errors import ModelError
 from model.lives import Lives
-from model.transformer import Shape
+from model.shape import Shape
 
-# Each size, and the training cases from which `default` picks it.
+if TYPE_CHECKING:
+    from model.network import Network
+
+TOKENS_PER_BATCH = 1600
+EPOCHS_REMEMBERED = 2  # by weight decay, which is what keeps small data from being memorised
+VALIDATION_SHARE = 0.4  # of the people trained on between two checks
+MOST_LAYERS, WIDEST = 48, 1536
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """With `steps`, the published schedule. Without, the rate halves whenever validation stalls."""
+
+    kind: str
+    shape: Shape
+    people_per_batch: int
+    learning_rate: float
+    weight_decay: float
+    steps_between_checks: int
+    people_checked: int
+    steps_averaged: int = 1
+    warm_up: int = 30
+    largest_gradient: float = 5
+    steps: int | None = None
+    without: tuple[str, ...] = ()  # tokens that start so are left out of the vocabulary
+
+    def rate(self, step: int, stalls: int) -> float:
+        if step < self.warm_up or not self.steps:
+            return self.learning_rate * min(1, step / self.warm_up) / 2**stalls
+        done = (step - self.warm_up) / (self.steps - self.warm_up)
+        return self.learning_rate * (0.55 + 0.45 * math.cos(math.pi * done))
+
+
+# Each size of the default network, and the training cases from which `default` picks it.
 SIZES = {
     "small": (0, Shape(layers=1, width=48, heads=2)),
     "medium": (500_000, Shape(layers=2, width=96, heads=4)),
     "large": (5_000_000, Shape(layers=6, width=144, heads=6)),
 }
-PRESETS = ("default", *SIZES)
-TOKENS_PER_BATCH = 1600
-EPOCHS_REMEMBERED = 2  # by weight decay, which is what keeps small data from being memorised
+_PAPER = Recipe(
+    "delphi",
+    Shape(layers=12, width=120, heads=12, gelu="tanh"),
+    people_per_batch=128,
+    learning_rate=6e-4,
+    weight_decay=0.2,
+    steps_between_checks=250,
+    people_checked=25 * 128,
+    warm_up=1000,
+    largest_gradient=1,
+    steps=200_000,
+)
+PUBLISHED = {
+    "delphi-2m": _PAPER,
+    "delphi-2m-demo": replace(
+        _PAPER,
+        shape=replace(_PAPER.shape, dropout=0.1),
+        learning_rate=2e-3,
+        warm_up=500,
+        steps=5000,
+    ),
+    "dt-transformer": replace(_PAPER, without=("bmi_",)),
+}
+PRESETS = ("default", *SIZES, *PUBLISHED)
 
 
 @dataclass(frozen=True)
-class Recipe:
-    shape: Shape
-    people_per_batch: int
-    learning_rate: float
-    weight_decay: float
-    steps_averaged: int
-    steps_between_checks: int
+class Choice:
+    """What a user asks of training."""
 
+    preset: str = "default"
+    seed: int = 0
+    layers: int | None = None
+    width: int | None = None
 
-def check_preset(preset: str) -> None:
-    if preset not in PRESETS:
-        raise ModelError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
+    def __post_init__(self) -> None:
+        if self.preset not in PRESETS:
+            raise ModelError(
+                f"There is no preset {self.preset!r}. Choose from {', '.join(PRESETS)}."
+            )
+        if self.layers is not None and not 1 <= self.layers <= MOST_LAYERS:
+            raise ModelError(f"layers must be between 1 and {MOST_LAYERS}.")
+        if self.width is not None and not (0 < self.width <= WIDEST and self.width % 12 == 0):
+            raise ModelError(f"width must be a multiple of 12, up to {WIDEST:,}.")
 
+    @property
+    def without(self) -> tuple[str, ...]:
+        return PUBLISHED[self.preset].without if self.preset in PUBLISHED else ()
 
-def recipe_for(preset: str, lives: Lives) -> Recipe:
-    check_preset(preset)
-    if preset == "default":
+    def recipe(self, lives: Lives) -> Recipe:
+        if recipe := PUBLISHED.get(self.preset):
+            return replace(recipe, shape=self._resized(recipe.shape, 12))
         cases = sum(outcome.cases or 0 for outcome in lives.vocabulary.outcomes)
-        preset = [name for name, (least, _) in SIZES.items() if cases >= least][-1]
-    shape = SIZES[preset][1]
-    people = min(len(lives), max(64, round(TOKENS_PER_BATCH / lives.history.counts.mean())))
-    epoch, rate = len(lives) // people, 3e-3 * (48 / shape.width) ** 0.5
-    return Recipe(
-        shape=shape,
-        people_per_batch=people,
-        learning_rate=rate,
-        weight_decay=float(np.clip(1 / (rate * EPOCHS_REMEMBERED * epoch), 0.02, 3)),
-        steps_averaged=int(np.clip(0.6 * epoch, 20, 300)),
-        steps_between_checks=int(np.clip(epoch, 40, 400)),
-    )
+        fitting = [name for name, (least, _) in SIZES.items() if cases >= least][-1]
+        shape = SIZES[fitting if self.preset == "default" else self.preset][1]
+        width = self.width or shape.width
+        shape = self._resized(shape, width // math.gcd(width, 24))
+        people = min(len(lives), max(64, round(TOKENS_PER_BATCH / lives.history.counts.mean())))
+        epoch, rate = len(lives) // people, 3e-3 * (48 / shape.width) ** 0.5
+        between_checks = int(np.clip(epoch, 40, 400))
+        return Recipe(
+            "hazards",
+            shape,
+            people_per_batch=people,
+            learning_rate=rate,
+            weight_decay=float(np.clip(1 / (rate * EPOCHS_REMEMBERED * epoch), 0.02, 3)),
+            steps_between_checks=between_checks,
+            people_checked=int(VALIDATION_SHARE * between_checks * people),
+            steps_averaged=int(np.clip(0.6 * epoch, 20, 300)),
+        )
+
+    def _resized(self, shape: Shape, heads: int) -> Shape:
+        return replace(
+            shape, layers=self.layers or shape.layers, width=self.width or shape.width, heads=heads
+        )
+
+
+def network_class(kind: str) -> type["Network"]:
+    from model.delphi.network import DelphiNetwork
+    from model.hazards.network import HazardNetwork
+
+    return {network.kind: network for network in (HazardNetwork, DelphiNetwork)}[kind]

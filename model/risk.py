@@ -9,7 +9,7 @@ from torch import Tensor
 
 from model.bundle import LONGEST_HORIZON
 from model.lives import YEAR, Lives
-from model.network import Moments, Network
+from model.network import Network
 
 # Rates are held constant between these leads, in days, so a risk never falls with its horizon.
 STEPS = (
@@ -36,11 +36,7 @@ def model_risks(
 
     `lives` end at `age`. The risk is that of someone alive and free of the outcome at `start`.
     """
-    read, last = network.read(lives), lives.history.starts + lives.history.counts - 1
-
-    def log_rates(lead: float) -> Tensor:
-        return network.log_rates(lives, read, Moments(last, age + lead, np.full(len(age), lead)))
-
+    log_rates = network.outlook(lives, age).log_rates
     return _accumulate(log_rates, network.tensor(start), network.tensor(end))
 
 

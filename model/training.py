@@ -1,4 +1,4 @@
-"""Training, until the validation people stop gaining or the time is up."""
+"""Training, until the schedule ends, the validation people stop gaining or the time is up."""
 
 import copy
 import math
@@ -12,60 +12,63 @@ import torch
 
 from model import checkpoint
 from model.errors import ModelError
-from model.likelihood import negative_log_likelihood
 from model.lives import Lives
-from model.network import Network
-from model.presets import Recipe
+from model.network import Network, best_device
+from model.presets import Recipe, network_class
+from model.team import Team
 
-WARM_UP_STEPS = 30
 STALLS_BEFORE_STOPPING = 4  # each halves the learning rate
 LEAST_GAIN = 0.003  # of all that has been gained so far; a check that gains less is a stall
-VALIDATION_SHARE = 0.4  # of the people trained on between two checks
+NEWEST_CHECK = 0.1  # its weight in the moving average that the published schedule goes by
 
 
 @dataclass
 class Progress:
-    """Losses are negative log likelihoods for each validation person."""
+    """Losses are those of the validation people."""
 
     step: int = 0
     stalls: int = 0
     first_loss: float = math.inf
+    last_loss: float = math.inf
     best_loss: float = math.inf
     best_step: int = 0
 
-    @property
-    def converged(self) -> bool:
-        return self.stalls >= STALLS_BEFORE_STOPPING
-
-
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
 
 class Trainer:
-    """Every random draw comes from the seed and the step, so a resumed run repeats a whole one."""
+    """Every random draw comes from the seed and the step.
+
+    So a resumed run repeats a whole one, and a team's processes share out one process's batch.
+    """
 
     def __init__(
-        self, train: Lives, validation: Lives, recipe: Recipe, horizon: int, seed: int
+        self,
+        train: Lives,
+        validation: Lives,
+        recipe: Recipe,
+        horizon: int,
+        seed: int,
+        team: Team | None = None,
     ) -> None:
         self.train, self.recipe, self.horizon, self.seed = train, recipe, horizon, seed
-        checked = VALIDATION_SHARE * recipe.steps_between_checks * recipe.people_per_batch
-        self.validation = validation.take(self._rng(0).permutation(len(validation))[: int(checked)])
+        self.team = team or Team()
+        checked = self._rng(0).permutation(len(validation))[: recipe.people_checked]
+        self.validation = validation.take(checked)
+        if self.team.size > recipe.people_per_batch:
+            raise ModelError(f"A batch has {recipe.people_per_batch} people: use fewer processes.")
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            self.network = Network(train.vocabulary, recipe.shape)
-        self.network.baseline.fit(train)
+            self.network = network_class(recipe.kind)(train.vocabulary, recipe.shape)
+        self.network.prepare(train)
         self.network.to(best_device())
         # A running average of the weights is what gets judged and kept: it needs no known end.
         self.average, self.best = (copy.deepcopy(self.network).eval() for _ in range(2))
-        weights = list(self.network.parameters())
+        self.weights = [weight for weight in self.network.parameters() if weight.requires_grad]
+        decayed = self.network.decayed()
+        spared = [weight for weight in self.weights if not any(weight is d for d in decayed)]
         self.optimiser = torch.optim.AdamW(
             [
-                {
-                    "params": [w for w in weights if w.dim() > 1],
-                    "weight_decay": recipe.weight_decay,
-                },
-                {"params": [w for w in weights if w.dim() == 1], "weight_decay": 0.0},
+                {"params": decayed, "weight_decay": recipe.weight_decay},
+                {"params": spared, "weight_decay": 0.0},
             ],
             betas=(0.9, 0.99),
             fused=True,
@@ -73,25 +76,34 @@ class Trainer:
         self.progress = Progress()
         self._epoch, self._order = -1, np.zeros(0, int)
 
+    @property
+    def share_done(self) -> float:
+        if self.recipe.steps:
+            return self.progress.step / self.recipe.steps
+        return self.progress.stalls / STALLS_BEFORE_STOPPING
+
     def run(
         self,
         deadline: float = math.inf,
+        steps: int | None = None,
         resume_file: Path | None = None,
         report: Callable[[Progress], None] = lambda _: None,
     ) -> Network:
-        """The best network found before `deadline`, a value of `time.monotonic`."""
+        """The best network found within `steps` and before `deadline`, on `time.monotonic`."""
         networks = {"network": self.network, "average": self.average, "best": self.best}
         started = time.monotonic()
         loss = self._validation_loss()
-        deadline -= 2 * (time.monotonic() - started)  # leave time for the last check
-        self.progress = Progress(first_loss=loss, best_loss=loss)
+        deadline -= 1.5 * (time.monotonic() - started)  # leave time for the last check
+        self.progress = Progress(first_loss=loss, last_loss=loss, best_loss=loss)
         if resume_file and resume_file.exists():
             self.progress = Progress(**checkpoint.restore(resume_file, networks, self.optimiser))
-        while not self.progress.converged and time.monotonic() < deadline:
+        while self.share_done < 1 and self.progress.step < (steps or math.inf):
+            if self._is_late(deadline):
+                break
             self._step()
             if self.progress.step % self.recipe.steps_between_checks == 0:
                 self._check()
-                if resume_file:
+                if resume_file and not self.team.rank:
                     checkpoint.save(resume_file, networks, self.optimiser, asdict(self.progress))
             report(self.progress)
         if self.progress.step % self.recipe.steps_between_checks:
@@ -101,30 +113,44 @@ class Trainer:
     def _rng(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *purpose])
 
-    def _next_batch(self) -> Lives:
+    def _is_late(self, deadline: float) -> bool:
+        """On any process's clock, so that all stop at one step."""
+        late = self.network.tensor(np.array([time.monotonic() >= deadline]))
+        self.team.add_up([late])
+        return bool(late)
+
+    def _next_people(self) -> np.ndarray:
         size = self.recipe.people_per_batch
+        if self.recipe.steps:
+            return self._rng(1, self.progress.step).integers(len(self.train), size=size)
         epoch, batch = divmod(self.progress.step, len(self.train) // size)
         if epoch != self._epoch:
             self._epoch, self._order = epoch, self._rng(1, epoch).permutation(len(self.train))
-        return self.train.take(self._order[batch * size : (batch + 1) * size])
+        return self._order[batch * size : (batch + 1) * size]
 
     def _step(self) -> None:
-        lives, progress = self._next_batch(), self.progress
+        people, progress, mine = self._next_people(), self.progress, self.team.share
         progress.step += 1
-        rate = (
-            self.recipe.learning_rate * min(1, progress.step / WARM_UP_STEPS) / 2**progress.stalls
-        )
         for group in self.optimiser.param_groups:
-            group["lr"] = rate
+            group["lr"] = self.recipe.rate(progress.step, progress.stalls)
         rng = self._rng(2, progress.step)
-        loss = negative_log_likelihood(self.network, lives, self.horizon, rng) / len(lives)
-        if not loss.isfinite():
-            raise ModelError(
-                f"The loss was not finite at step {progress.step}; no bundle is written."
+        draws = rng.random((len(people), self.network.draws))
+        with torch.random.fork_rng([self.network.device] if torch.cuda.is_available() else []):
+            torch.manual_seed(int(rng.integers(2**62)) + self.team.rank)  # for dropout
+            loss, count = self.network.loss(
+                self.train.take(people[mine]), draws[mine], self.horizon
             )
-        self.optimiser.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 5.0, foreach=True)
+        gradients = list(torch.autograd.grad(loss, self.weights))
+        totals = torch.stack([loss.detach(), loss.new_tensor(count)])
+        self.team.add_up([totals, *gradients])
+        norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
+        self._demand_finite(float(totals[0] + norm))
+        # One division takes the mean and clips it.
+        torch._foreach_div_(
+            gradients, max(float(totals[1]), float(norm) / self.recipe.largest_gradient, 1)
+        )
+        for weight, gradient in zip(self.weights, gradients, strict=True):
+            weight.grad = gradient.contiguous()
         self.optimiser.step()
         pull = max(1 / self.recipe.steps_averaged, 5 / (progress.step + 5))
         with torch.no_grad():
@@ -132,15 +158,31 @@ class Trainer:
 
     def _check(self, may_stall: bool = True) -> None:
         loss, progress = self._validation_loss(), self.progress
-        enough = LEAST_GAIN * (progress.first_loss - progress.best_loss)
-        progress.stalls += may_stall and not loss < progress.best_loss - enough
+        self._demand_finite(loss)
+        if not self.recipe.steps:
+            enough = LEAST_GAIN * (progress.first_loss - progress.best_loss)
+            progress.stalls += may_stall and not loss < progress.best_loss - enough
+        elif progress.step > self.recipe.steps_between_checks:
+            loss = NEWEST_CHECK * loss + (1 - NEWEST_CHECK) * progress.last_loss
+        progress.last_loss = loss
         if loss < progress.best_loss:
             progress.best_loss, progress.best_step = loss, progress.step
             self.best.load_state_dict(self.average.state_dict())
 
+    def _demand_finite(self, loss: float) -> None:
+        if not math.isfinite(loss):
+            raise ModelError(
+                f"The loss was not finite at step {self.progress.step}; no bundle is written."
+            )
+
     @torch.no_grad()
     def _validation_loss(self) -> float:
-        rng = self._rng(3)  # the same draws each time, so that losses can be compared
-        batches = self.validation.batches(4 * self.recipe.people_per_batch)
-        losses = (negative_log_likelihood(self.average, b, self.horizon, rng) for _, b in batches)
-        return float(sum(losses)) / len(self.validation)
+        # The same draws each time, so that losses can be compared.
+        draws = self._rng(3).random((len(self.validation), self.network.draws))[self.team.share]
+        mine = self.validation.take(np.arange(len(self.validation))[self.team.share])
+        totals = torch.zeros(2, device=self.network.device)
+        for people, lives in mine.batches(2 * self.recipe.people_per_batch):
+            loss, count = self.average.loss(lives, draws[people], self.horizon)
+            totals += torch.stack([loss, loss.new_tensor(count)])
+        self.team.add_up([totals])
+        return float(totals[0] / totals[1].clamp(min=1))

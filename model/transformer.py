@@ -1,22 +1,17 @@
 """A causal transformer over (token, age) pairs. Age takes the place of position."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from model.lives import YEAR
-from model.packing import Packing
+from model.shape import Shape
 
-
-@dataclass(frozen=True)
-class Shape:
-    layers: int
-    width: int
-    heads: int
-    dropout: float = 0.0
+# From a layer's number, [token, query key or value, head, feature] and a dropout rate.
+Attention = Callable[[int, Tensor, float], Tensor]
 
 
 class AgeEncoding(nn.Module):
@@ -36,7 +31,7 @@ class AgeEncoding(nn.Module):
 class Block(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        width, self.heads = shape.width, shape.heads
+        width, self.shape = shape.width, shape
         self.before_attention = nn.LayerNorm(width, bias=False)
         self.query_key_value = nn.Linear(width, 3 * width, bias=False)
         self.attention_out = nn.Linear(width, width, bias=False)
@@ -45,21 +40,22 @@ class Block(nn.Module):
         self.mlp_out = nn.Linear(4 * width, width, bias=False)
         self.dropout = nn.Dropout(shape.dropout)
 
-    def forward(self, x: Tensor, packing: Packing) -> Tensor:
-        attended = packing.within_lives(self.attend, self.query_key_value(self.before_attention(x)))
+    def forward(self, x: Tensor, layer: int, attend: Attention, wanted: Tensor | None) -> Tensor:
+        mixed = self.query_key_value(self.before_attention(x)).unflatten(
+            1, (3, self.shape.heads, -1)
+        )
+        attended = attend(layer, mixed, self.shape.dropout * self.training).flatten(1)
+        if wanted is not None:
+            x, attended = x[wanted], attended[wanted]
         x = x + self.dropout(self.attention_out(attended))
-        hidden = functional.gelu(self.mlp_in(self.before_mlp(x)))
+        hidden = functional.gelu(self.mlp_in(self.before_mlp(x)), approximate=self.shape.gelu)
         return x + self.dropout(self.mlp_out(hidden))
-
-    def attend(self, mixed: Tensor) -> Tensor:
-        query, key, value = mixed.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
-        return attended.transpose(1, 2).flatten(2)
 
 
 class Transformer(nn.Module):
     def __init__(self, tokens: int, shape: Shape) -> None:
         super().__init__()
+        self.shape = shape
         self.embedding = nn.Embedding(tokens, shape.width)
         self.age_encoding = AgeEncoding(shape.width)
         self.dropout = nn.Dropout(shape.dropout)
@@ -70,9 +66,11 @@ class Transformer(nn.Module):
                 depth = math.sqrt(2 * shape.layers) if name.endswith("_out.weight") else 1
                 nn.init.normal_(weight, std=0.02 / depth)
 
-    def forward(self, tokens: Tensor, ages: Tensor, packing: Packing) -> Tensor:
-        """The state after each token."""
+    def forward(
+        self, tokens: Tensor, ages: Tensor, attend: Attention, wanted: Tensor | None = None
+    ) -> Tensor:
+        """The state after each token, or after the `wanted` ones."""
         x = self.dropout(self.embedding(tokens) + self.age_encoding(ages))
-        for block in self.blocks:
-            x = block(x, packing)
+        for layer, block in enumerate(self.blocks):
+            x = block(x, layer, attend, wanted if layer == len(self.blocks) - 1 else None)
         return self.final_norm(x)

@@ -17,7 +17,7 @@ SEX_TOKENS = tuple(f"sex_{sex}" for sex in SEXES)
 class Outcome:
     token: str
     title: str = ""
-    cases: int | None = None  # in training; None where they were too few to learn from
+    cases: int | None = None  # in training: None if too few to learn from, 0 if not known
     only_sex: str | None = None
 
 
@@ -28,6 +28,7 @@ class Vocabulary:
     outcomes: Sequence[Outcome]
     context: Sequence[str]
     aliases: dict[str, str]  # tokens that it lacks, and the ones they are read as
+    repeats: bool = False  # whether a disease is a token each day that it is recorded
 
     def __post_init__(self) -> None:
         assert self.outcomes[-1].token == DEATH

@@ -6,11 +6,13 @@ from pathlib import Path
 import dagster as dg
 
 from etl.duration import Duration
-from pipelines import prediction, training, validation
-from pipelines.outputs import check_folder
+from model.presets import Choice
+from pipelines import prediction, sampling, training, validation
+from pipelines.outputs import check_file, check_folder
 from pipelines.reports.data import write_data_report
 from pipelines.reports.validation import REPORT_KIND, write_validation_report
 from pipelines.resources import LAST_BUNDLE, SITES, Castalia
+from pipelines.starts import Starts
 from pipelines.workspace import write_json
 
 Context = dg.AssetExecutionContext
@@ -23,12 +25,27 @@ class Output(dg.Config):
 class Training(Output):
     preset: str = "default"
     minutes: float | None = None
+    steps: int | None = None
     seed: int = 0
+    layers: int | None = None
+    width: int | None = None
 
 
 class Prediction(Output):
     at: str | None = None  # else the end of the data
     horizon: str = "1y"
+    futures: int | None = None  # to answer by simulation
+    seed: int = 0
+
+
+class Sampling(Output):
+    at: str | None = None
+    age: int | None = None  # without either, from the end of the data
+    horizon: str | None = None
+    until_age: float | None = None
+    people: int | None = None  # so many, drawn at random; else everyone
+    futures: int = 1
+    seed: int = 0
 
 
 def _stage(name: str, context: Context, castalia: Castalia) -> dg.MaterializeResult:
@@ -72,7 +89,7 @@ def vocabulary(context: Context, castalia: Castalia) -> dg.MaterializeResult:
     """The diseases with enough training cases."""
     build = castalia.build(context.partition_key)
     build.demand("splits")
-    return dg.MaterializeResult(metadata={"tokens": len(training.make_vocabulary(build).tokens)})
+    return dg.MaterializeResult(metadata={"tokens": len(training.site_vocabulary(build).tokens)})
 
 
 @dg.asset(partitions_def=SITES, deps=[splits])
@@ -90,7 +107,8 @@ def bundle(context: Context, config: Training, castalia: Castalia) -> dg.Materia
     """A trained model, frozen."""
     build = castalia.build(context.partition_key)
     out = Path(config.out or build.folder / "bundle")
-    trained = training.train(build, out, config.preset, config.minutes, config.seed)
+    choice = Choice(config.preset, config.seed, config.layers, config.width)
+    trained = training.train(build, out, choice, config.minutes, config.steps)
     write_json(build.folder / LAST_BUNDLE, {"folder": out.resolve()})
     metadata = {"folder": dg.MetadataValue.path(out), **trained.origin["training"]}
     return dg.MaterializeResult(metadata=metadata)
@@ -115,11 +133,34 @@ def predictions(context: Context, config: Prediction, castalia: Castalia) -> dg.
     build.demand("tokens")
     out = Path(config.out or build.folder / "predictions.parquet")
     at = date.fromisoformat(config.at) if config.at else build.data_end
-    people = prediction.predict(
-        build, castalia.frozen(build), at, Duration.parse(config.horizon), out
-    )
-    counts = {row["left_out"] or "predicted": row["people"] for row in people}
+    frozen, days = castalia.frozen(build), (Duration.parse(config.horizon).after(at) - at).days
+    check_file(out, build.extract_files())
+    frozen.reach.check_horizon(days, "Choose a shorter horizon.")
+    starts = Starts.of_site(build, frozen, at)
+    prediction.write_risks(frozen, starts, days, config.futures, config.seed, out)
+    counts = {row["left_out"] or "predicted": row["people"] for row in starts.attrition}
     return dg.MaterializeResult(metadata={"file": dg.MetadataValue.path(out), "people": counts})
+
+
+@dg.asset(partitions_def=SITES, deps=[tokens, bundle])
+def samples(context: Context, config: Sampling, castalia: Castalia) -> dg.MaterializeResult:
+    """Sampled futures of the site's people, as MEDS. These stay on site."""
+    build = castalia.build(context.partition_key)
+    build.demand("tokens")
+    out, frozen = Path(config.out or build.folder / "samples"), castalia.frozen(build)
+    at = date.fromisoformat(config.at) if config.at else build.data_end
+    starts = Starts.of_site(build, frozen, at if config.age is None else config.age)
+    horizon = Duration.parse(config.horizon) if config.horizon else None
+    counts = sampling.write_samples(
+        frozen,
+        starts.some(config.people, config.seed),
+        out,
+        config.futures,
+        horizon,
+        config.until_age,
+        config.seed,
+    )
+    return dg.MaterializeResult(metadata={"folder": dg.MetadataValue.path(out), **counts})
 
 
 ASSETS = [
@@ -132,4 +173,5 @@ ASSETS = [
     bundle,
     validation_report,
     predictions,
+    samples,
 ]

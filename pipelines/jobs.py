@@ -6,4 +6,5 @@ SELECTIONS = {
     "train": [*STAGES, "vocabulary", "bundle"],
     "validate": [*STAGES, "outcomes", "validation_report"],
     "predict": ["events", "tokens", "predictions"],
+    "sample": ["events", "tokens", "samples"],
 }

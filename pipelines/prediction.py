@@ -1,69 +1,55 @@
 """Each person's risks, from their history up to a day."""
 
-from datetime import date
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from etl.duration import Duration
-from etl.scoring import under_observation
-from etl.summary import Row
 from model.bundle import Bundle
-from model.lives import NEVER, Lives, first_ages
+from model.lives import NEVER, first_ages
 from pipelines import progress
-from pipelines.build import Build
-from pipelines.errors import InputError
-from pipelines.outputs import check_file, new_file
+from pipelines.outputs import new_file
+from pipelines.starts import Starts
 
 SCHEMA = pa.schema({"source_id": pa.string(), "token": pa.string(), "risk": pa.float32()})
 
 
-def predict(build: Build, bundle: Bundle, at: date, horizon: Duration, out: Path) -> list[Row]:
-    """Writes the risks, and returns how many people were left out for each reason."""
-    from model.risk import PEOPLE_PER_BATCH, model_risks
-
-    check_file(out, build.extract_files())
-    days = (horizon.after(at) - at).days
-    bundle.reach.check_horizon(days, "Choose a shorter horizon.")
-    with build.reading("tokens") as engine:
-        _check_within_data(build, at)
-        scored = under_observation(engine, at, (bundle.reach.youngest, bundle.reach.oldest))
-    if not len(scored.people):
-        raise InputError(
-            f"Nobody of the bundle's ages is alive and followed at {build.site.name} on {at}."
-        )
-
-    vocabulary, age = bundle.vocabulary, scored.people["age"].to_numpy()
-    lives, tokens = Lives.from_tables(vocabulary, scored.history), pa.array(vocabulary.tokens)
-    source_ids = scored.people["source_id"].combine_chunks()
+def write_risks(
+    bundle: Bundle, starts: Starts, days: int, futures: int | None, seed: int, out: Path
+) -> None:
     with (
-        progress.step(f"{build.site.name}: risks") as update,
+        progress.step("risks") as update,
         new_file(out) as draft,
         pq.ParquetWriter(draft, SCHEMA, use_dictionary=["source_id", "token"]) as writer,
     ):
-        for people, batch in lives.batches(PEOPLE_PER_BATCH):
-            start = np.zeros(len(people))
-            risks = model_risks(bundle.network, batch, age[people], start, start + days)
-            risks[vocabulary.impossible[batch.sex + 1]] = 0
-            still_free = first_ages(batch.history, risks.shape[1]) == NEVER
-            person, outcome = np.nonzero(still_free & vocabulary.learnt)
-            columns = [
-                source_ids.take(people[person]),
-                tokens.take(outcome),
-                risks[person, outcome],
-            ]
-            writer.write_table(pa.table(columns, schema=SCHEMA))
-            update((people[-1] + 1) / len(lives), "")
-    return scored.attrition
+        for done, table in risk_tables(bundle, starts, days, futures, seed):
+            writer.write_table(table)
+            update(done / len(starts.lives), "")
 
 
-def _check_within_data(build: Build, at: date) -> None:
-    """A month that is not yet complete will do: only its past is needed."""
-    last = build["tokens"].summary.facts["last_diagnosis_month"]
-    if at > (end := build.site.cohort.data_end or date.fromisoformat(last)):
-        raise InputError(
-            f"The data of {build.site.name} end on {end}, so nobody is under observation on {at}."
-            " Choose an earlier day, or set data_end under [cohort] if they are complete until then."
-        )
+def risk_tables(
+    bundle: Bundle, starts: Starts, days: int, futures: int | None, seed: int
+) -> Iterator[tuple[int, pa.Table]]:
+    """How many people are done, and the risks of the latest. With `futures`, by simulation."""
+    from model.risk import PEOPLE_PER_BATCH, model_risks
+    from model.sampling import simulated_risks
+
+    vocabulary, network = bundle.vocabulary, bundle.network
+    tokens = pa.array(vocabulary.tokens)
+    for people, lives in starts.lives.batches(PEOPLE_PER_BATCH):
+        age = starts.age[people]
+        if futures:
+            risks = simulated_risks(network, lives, age, days, futures, seed << 32 | int(people[0]))
+        else:
+            risks = model_risks(network, lives, age, 0 * age, np.full(len(age), days))
+        risks[vocabulary.impossible[lives.sex + 1]] = 0
+        still_free = first_ages(lives.history, risks.shape[1]) == NEVER
+        person, outcome = np.nonzero(still_free & vocabulary.learnt)
+        columns = [
+            starts.source_ids.take(people[person]),
+            tokens.take(outcome),
+            risks[person, outcome],
+        ]
+        yield people[-1] + 1, pa.table(columns, schema=SCHEMA)

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+from model.team import Team
+
 SECONDS_BETWEEN_LINES = 20
 Update = Callable[[float, str], None]
 
@@ -15,6 +17,7 @@ Update = Callable[[float, str], None]
 def step(title: str) -> Iterator[Update]:
     """Yields a function that takes the share that is done, and a note."""
     console, started = Console(stderr=True, markup=False, highlight=False), time.monotonic()
+    console.quiet = Team.here().rank > 0
     columns = (
         SpinnerColumn(),
         TextColumn("{task.description}", markup=False),

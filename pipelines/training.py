@@ -3,12 +3,10 @@
 import math
 import time
 from dataclasses import asdict
-from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from etl import icd
 from etl.scoring import training_rows
 from etl.sketch import sketch
 from etl.summary import Summary, total
@@ -16,73 +14,74 @@ from expectations.court import judge, summon
 from expectations.verdict import Verdict
 from model.bundle import Bundle, Reach
 from model.lives import Lives
-from model.vocabulary import DEATH, SEX_TOKENS, Outcome, Vocabulary
+from model.presets import Choice
+from model.team import Team
+from model.vocabulary import SEX_TOKENS, Vocabulary
 from pipelines import progress
 from pipelines.build import Build
+from pipelines.bundles import made_now, make_vocabulary, save_bundle
 from pipelines.disclosure import is_small, rounded
 from pipelines.errors import GateFailed, InputError
-from pipelines.outputs import check_folder, new_folder
-from pipelines.reports.render import render
+from pipelines.outputs import check_folder
 from pipelines.stage import key
 
 SECONDS_TO_SAVE = 0.5
 
 
-def make_vocabulary(build: Build) -> Vocabulary:
+def site_vocabulary(build: Build, without: tuple[str, ...] = ()) -> Vocabulary:
     """From the training people up to the cut-off, and nothing else."""
     counts, least = build["splits"].summary.counts, build.site.cohort.min_cases
-    titles = icd.titles() | {DEATH: "Death"}
-    outcomes = {
-        row["token"]: Outcome(title=titles.get(row["token"], ""), **row)
-        for row in counts["train_cases"]
-        if row["cases"] >= least
-    }
-    death = outcomes.pop(DEATH, Outcome(DEATH, titles[DEATH]))
     common = [row["token"] for row in counts["train_context"] if row["people"] >= least]
-    return Vocabulary(
-        outcomes=[*outcomes.values(), death],
-        context=[token for token in common if token not in SEX_TOKENS],
-        aliases={a: b for a, b in icd.BRIDGE.items() if a not in outcomes and b in outcomes},
+    return make_vocabulary(
+        [row for row in counts["train_cases"] if row["cases"] >= least],
+        [token for token in common if not token.startswith((*SEX_TOKENS, *without))],
+        repeats=build.site.tokens.occurrences == "all",
     )
 
 
-def train(build: Build, out: Path, preset: str, minutes: float | None, seed: int) -> Bundle:
-    deadline = time.monotonic() + 60 * (minutes or math.inf) - SECONDS_TO_SAVE
+def training_lives(build: Build, vocabulary: Vocabulary) -> list[Lives]:
+    """Those of `train`, and of `validation`."""
+    with build.reading("vocabulary") as engine:
+        splits = ("train", "validation")
+        return [Lives.from_tables(vocabulary, *training_rows(engine, split)) for split in splits]
+
+
+def train(
+    build: Build, out: Path, choice: Choice, minutes: float | None, steps: int | None
+) -> Bundle:
+    """Under `torchrun` every process calls this, and the first writes the bundle."""
+    deadline, team = time.monotonic() + 60 * (minutes or math.inf) - SECONDS_TO_SAVE, Team.here()
     check_folder(out, "bundle")
     summon()  # for the bundle's gate
-    with build.reading("vocabulary") as engine:
-        vocabulary = make_vocabulary(build)
-        training, validation = (
-            Lives.from_tables(vocabulary, *training_rows(engine, split))
-            for split in ("train", "validation")
-        )
+    build.demand("vocabulary")
+    training, validation = training_lives(build, site_vocabulary(build, choice.without))
     checkpoints = build.workspace.folder("sites", build.site.name, "checkpoints")
-    resume_file = checkpoints / f"{key(build.keys, preset, seed, version('castalia'))}.safetensors"
-    resumed = ", resumed" if resume_file.exists() else ""
-    with progress.step(f"{build.site.name}: training{resumed}") as update:
-        from model.presets import recipe_for
-        from model.training import STALLS_BEFORE_STOPPING, Progress, Trainer
+    work = key(build.keys, choice, steps, version("castalia"))
+    resume_file = checkpoints / f"{work}.safetensors"
+    title = f"{build.site.name}: training{', resumed' * resume_file.exists()}"
+    with progress.step(title) as update, team.joined([work, title]):
+        from model.training import Progress, Trainer
 
         def report(state: Progress) -> None:
-            share = state.stalls / STALLS_BEFORE_STOPPING
+            shares = [trainer.share_done, state.step / (steps or math.inf)]
             if minutes:
-                share = max(share, 1 - (deadline - time.monotonic()) / (60 * minutes))
-            update(share, f"step {state.step:,}, validation loss {state.best_loss:.4f}")
+                shares.append(1 - (deadline - time.monotonic()) / (60 * minutes))
+            update(max(shares), f"step {state.step:,}, validation loss {state.best_loss:.4f}")
 
-        reach, recipe = Reach.of(training), recipe_for(preset, training)
-        trainer = Trainer(training, validation, recipe, reach.horizon, seed)
-        network = trainer.run(deadline, resume_file, report)
+        reach, recipe = Reach.of(training), choice.recipe(training)
+        trainer = Trainer(training, validation, recipe, reach.horizon, choice.seed, team)
+        network = trainer.run(deadline, steps, resume_file, report)
     if not trainer.progress.step:
         raise InputError(f"{minutes:g} minutes ran out before the first step. Allow more.")
 
-    run = {"preset": preset, "seed": seed, "people": rounded(len(training))}
-    run |= asdict(trainer.progress) | {"converged": trainer.progress.converged}
-    bundle = Bundle(network, vocabulary, reach, _origin(build) | {"training": run})
+    run = {"preset": choice.preset, "seed": choice.seed, "people": rounded(len(training))}
+    run |= asdict(trainer.progress) | {"converged": trainer.share_done >= 1}
+    bundle = Bundle(network, training.vocabulary, reach, _origin(build) | {"training": run})
     if not (verdict := judge_bundle(bundle, build)).passed:
         raise GateFailed(verdict.message())
-    with new_folder(out, "bundle") as draft:
-        bundle.save(draft, render("model-card.md", bundle=bundle))
-    resume_file.unlink(missing_ok=True)
+    if not team.rank:
+        save_bundle(bundle, out)
+        resume_file.unlink(missing_ok=True)
     return bundle
 
 
@@ -98,8 +97,7 @@ def _origin(build: Build) -> dict[str, Any]:
     return {
         "site": site.name,
         "population": site.population_name,
-        "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
-        "castalia_version": version("castalia"),
+        **made_now(),
         "extract_fingerprint": build.fingerprint,
         "population_sketch": sketch(
             events.facts["place_sums"], total(events.counts["people"], "people")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from etl.scoring import after_cutoff, for_validation, token_counts
+from etl.scoring import after_cutoff, for_validation, token_counts, training_rows
 from etl.sketch import share_people
 from etl.summary import Row
 from model.bundle import Bundle
@@ -30,6 +30,9 @@ def validate(build: Build, bundle: Bundle) -> Validation:
     from model.risk import PEOPLE_PER_BATCH, baseline_risks, model_risks
 
     vocabulary, reach = bundle.vocabulary, bundle.reach
+    build.demand("outcomes")
+    if bundle.is_imported:
+        _fit_baseline_here(build, bundle)
     with build.reading("outcomes") as engine:
         at_home = _is_home(build, bundle)
         home_salt = bundle.origin["cohort"]["salt"] if at_home else None
@@ -75,8 +78,14 @@ def validate(build: Build, bundle: Bundle) -> Validation:
 def _is_home(build: Build, bundle: Bundle) -> bool:
     """By name, or because many of the same people are here under another name."""
     origin, sums = bundle.origin, build["events"].summary.facts["place_sums"]
-    return (
+    return not bundle.is_imported and (
         build.site.population_name.casefold() == origin["population"].casefold()
         or build.fingerprint == origin["extract_fingerprint"]
         or share_people(sums, origin["population_sketch"])
     )
+
+
+def _fit_baseline_here(build: Build, bundle: Bundle) -> None:
+    with build.reading("outcomes") as engine:
+        lives = Lives.from_tables(bundle.vocabulary, *training_rows(engine, "train"))
+    bundle.network.baseline.fit(lives)

@@ -1,9 +1,16 @@
 """Small sets of lives for tests of the model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
+import torch
 
+from model.hazards.network import HazardNetwork
 from model.lives import Lives
+from model.presets import Choice
+from model.shape import Shape
+from model.training import Trainer
 from model.vocabulary import Outcome, Vocabulary
 
 VOCABULARY = Vocabulary(
@@ -16,9 +23,29 @@ VOCABULARY = Vocabulary(
     context=["bmi_high"],
     aliases={"E14": "E11"},
 )
+REPEATING = replace(VOCABULARY, repeats=True)
+RATES = {"C61": 0.4, "E11": 0.3, "I21": 0.2, "death": 0.1}
 
 
-def lives(histories, exposure=None):
+def network(constant=False, vocabulary=VOCABULARY, **shape):
+    """With random weights or, if `constant`, the RATES for everyone."""
+    torch.manual_seed(0)
+    net = HazardNetwork(vocabulary, Shape(layers=2, width=16, heads=2, **shape)).eval()
+    for weight in net.parameters():
+        torch.nn.init.normal_(weight, std=0 if constant else 0.2)
+    if constant:
+        net.bias.data = torch.tensor(list(RATES.values())).log()
+        net.company.bias.data.fill_(-30)
+    return net
+
+
+def trainer(people=1500, team=None, **choice):
+    train, choice = linked_lives(people, 1), Choice(**{"preset": "small"} | choice)
+    recipe = replace(choice.recipe(train), steps_between_checks=40)
+    return Trainer(train, linked_lives(people // 4, 2), recipe, 3000, choice.seed, team)
+
+
+def lives(histories, exposure=None, vocabulary=VOCABULARY):
     """From {person: [(age, token), ...]} and {person: [(from, to), ...]}."""
     rows = [
         {"subject_id": p, "age_days": a, "token": t} for p, own in histories.items() for a, t in own
@@ -29,7 +56,7 @@ def lives(histories, exposure=None):
         for a, b in own
     ]
     return Lives.from_tables(
-        VOCABULARY, pa.Table.from_pylist(rows), pa.Table.from_pylist(spans) if spans else None
+        vocabulary, pa.Table.from_pylist(rows), pa.Table.from_pylist(spans) if spans else None
     )
 
 

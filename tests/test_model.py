@@ -1,33 +1,21 @@
 """The network, its likelihood and its training, against values worked out by hand."""
 
 import math
-import time
 
 import numpy as np
 import pytest
 import torch
 
 from model.baseline import cases_and_years
-from model.errors import ModelError
-from model.likelihood import negative_log_likelihood
-from model.network import Moments, Network
-from model.presets import recipe_for
+from model.hazards.likelihood import Moments
 from model.risk import baseline_risks, model_risks
-from model.training import Trainer
-from model.transformer import Shape
-from tests.lives import VOCABULARY, linked_lives, lives
-
-RATES = {"C61": 0.4, "E11": 0.3, "I21": 0.2, "death": 0.1}
+from tests.lives import REPEATING, VOCABULARY, lives, network, trainer
 
 
-def network(constant=False):
-    torch.manual_seed(0)
-    net = Network(VOCABULARY, Shape(layers=2, width=16, heads=2)).eval()
-    for weight in net.parameters():
-        torch.nn.init.normal_(weight, std=0 if constant else 0.2)
-    if constant:
-        net.bias.data = torch.tensor(list(RATES.values())).log()
-    return net
+def mean_loss(net, life, horizon=0, copies=4000):
+    many = life.take(np.zeros(copies, int))
+    loss, count = net.loss(many, np.random.default_rng(0).random((copies, 2)), horizon)
+    return loss.item() / count
 
 
 def risks(net, histories, age, start, end, of=model_risks):
@@ -66,14 +54,45 @@ def test_the_likelihood_counts_only_time_and_events_at_risk():
         {1: [(100, 500), (700, 900)]},
     )
     by_hand = (0.3 * 300 + 0.1 * 600) / 365.25 - math.log(0.3) - math.log(0.1)
-    rng = np.random.default_rng(0)
-    many = woman.take(np.zeros(4000, int))
-    assert negative_log_likelihood(
-        network(constant=True), many, 0, rng
-    ).item() / 4000 == pytest.approx(by_hand, abs=0.003)
+    assert mean_loss(network(constant=True), woman) == pytest.approx(by_hand, abs=0.003)
     cases, years = cases_and_years(woman)
     assert cases.sum((1, 2)).tolist() == [0, 1, 0, 1]
     assert years.sum((1, 2)) * 365.25 == pytest.approx([0, 300, 0, 600])
+
+
+def test_a_repeat_has_its_own_rate():
+    history = [(0, "sex_female"), (50, "I21"), (200, "I21"), (300, "E11"), (400, "I21")]
+    woman, net = lives({1: history}, {1: [(100, 500)]}, REPEATING), network(True, REPEATING)
+    net.again.data = torch.tensor([1.0, 2, 3, 1]).log()
+    years = (0.3 * 200 + 0.6 * 200 + 0.6 * 400 + 0.1 * 400) / 365.25
+    by_hand = years - math.log(0.3) - 2 * math.log(0.6)
+    assert mean_loss(net, woman) == pytest.approx(by_hand, abs=0.003)
+    assert cases_and_years(woman)[0].sum((1, 2)).tolist() == [0, 1, 0, 0]
+
+
+@pytest.mark.parametrize("length", [7, 8, 9, 12, 13, 31])
+def test_a_window_holds_the_sex_and_the_latest_tokens(length):
+    net = network(window=8)
+    net.transformer.blocks = net.transformer.blocks[:1]  # deeper layers pass older tokens on
+    life = [(0, "sex_male"), *((100 * n, "bmi_high") for n in range(1, length))]
+    whole = net.read(lives({1: life}))
+    for row in range(length):
+        seen = [life[0], *life[max(row // 4 - 1, 0) * 4 + 1 : row + 1]]
+        torch.testing.assert_close(whole.attended[row], net.read(lives({1: seen})).attended[-1])
+
+
+def test_a_long_life_loses_neither_events_nor_exposure():
+    habits = [(day, "bmi_high") for day in range(1, 3000)]
+    life = lives({1: [(0, "sex_female"), (5, "E11"), *habits, (3000, "I21")]}, {1: [(0, 3650)]})
+    by_hand = (0.3 * 5 + 0.2 * 3000 + 0.1 * 3650) / 365.25 - math.log(0.3 * 0.2)
+    assert mean_loss(network(constant=True), life, copies=20) == pytest.approx(by_hand, abs=0.01)
+
+
+def test_older_tokens_fade_by_their_age():
+    net, life = network(), lives({1: [(0, "sex_male"), (30_000, "E11"), (30_700, "I21")]})
+    terms = (net.transformer.embedding.weight + net.fading.weight)[life.tokens]
+    by_hand = torch.tensor([0, math.exp(-700 / 730.5), 1]) @ terms
+    torch.testing.assert_close(net.read(life).fading[-1], by_hand)
 
 
 def test_a_days_diagnoses_are_all_predicted_from_the_day_before(monkeypatch):
@@ -81,9 +100,9 @@ def test_a_days_diagnoses_are_all_predicted_from_the_day_before(monkeypatch):
         {1: [(0, "sex_male"), (150, "C61"), (400, "E11"), (400, "I21")]}, {1: [(200, 400)]}
     )
     net, asked = network(), []
-    log_rates = net.log_rates
-    monkeypatch.setattr(net, "log_rates", lambda *a: asked.append(a[-1]) or log_rates(*a))
-    negative_log_likelihood(net, life, 100, np.random.default_rng(0))
+    at = net.at
+    monkeypatch.setattr(net, "at", lambda *a: asked.append(a[-1]) or at(*a))
+    mean_loss(net, life, 100, copies=1)
     assert set(asked[0].row) == {1}
 
 
@@ -94,7 +113,7 @@ def test_a_state_depends_on_neither_later_tokens_nor_other_people():
     }
     at = Moments(np.array([1]), np.array([150.0]), np.array([0]))
     alone, together = (
-        net.log_rates(people, net.read(people), at)
+        net.at(people, net.read(people), at)[0]
         for people in (lives({1: past}), lives({1: [*past, (200, "I21")], **crowd}))
     )
     torch.testing.assert_close(alone, together)
@@ -114,11 +133,6 @@ def test_risks_are_probabilities_that_never_fall_with_the_horizon():
     assert 0 < curve.min() < curve.max() <= 1
 
 
-def trainer(people=1500, seed=0):
-    train = linked_lives(people, 1)
-    return Trainer(train, linked_lives(people // 4, 2), recipe_for("small", train), 3000, seed)
-
-
 def test_training_recovers_true_risks_under_late_entry_and_drop_out():
     net = trainer(8000).run()
     well, ill = [(0, "sex_female")], [(0, "sex_female"), (19_000, "E11")]
@@ -128,30 +142,3 @@ def test_training_recovers_true_risks_under_late_entry_and_drop_out():
     assert found[:, 2] == pytest.approx([0.0109, 0.0761], rel=0.25)
     by_age = risks(net, {1: well, 2: ill}, 20_000, 0, 365, of=baseline_risks)
     assert found[0, 2] < by_age[0, 2] == by_age[1, 2] < found[1, 2]
-
-
-def test_a_stopped_run_resumes_to_the_same_weights(tmp_path):
-    def stop(progress):
-        if progress.step == 55:
-            raise KeyboardInterrupt
-
-    whole, steps = trainer().run(), []
-    with pytest.raises(KeyboardInterrupt):
-        trainer().run(resume_file=tmp_path / "state", report=stop)
-    resumed = trainer().run(resume_file=tmp_path / "state", report=lambda p: steps.append(p.step))
-    assert steps[0] == 41
-    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
-
-
-def test_training_stops_at_its_deadline(monkeypatch):
-    run = trainer()
-    monkeypatch.setattr(time, "monotonic", lambda: run.progress.step)
-    run.run(deadline=7)
-    assert (run.progress.step, run.progress.converged) == (7, False)
-
-
-def test_a_loss_that_is_not_finite_stops_training():
-    run = trainer()
-    run.network.bias.data[1] = math.nan
-    with pytest.raises(ModelError, match="not finite"):
-        run.run()

@@ -1,5 +1,7 @@
 """Events to tokens."""
 
+from datetime import date
+
 import pytest
 
 from etl.errors import ExtractError
@@ -230,3 +232,21 @@ def test_declared_codes_with_a_dot_are_found_among_observations(site):
 def test_a_letter_does_not_put_a_category_in_one_sex(site):
     site.set(gates={}).omop(condition="person | date | code \n 2 | 2001-01-01 | ICD10CM/D3A.00")
     assert categories(site) == ["D3A"]
+
+
+def test_all_occurrences_are_history_but_only_the_first_is_an_outcome(site):
+    days = ["2005-01-01", "2005-01-01", "2006-01-01", "2006-01-01", "2012-06-01", "2012-07-01"]
+    rows = [(day, "I21.0") for day in days] + [(day, "E11") for day in days[-2:]]
+    site.set(
+        tokens={"occurrences": "all"},
+        cohort={"cutoff": date(2010, 12, 31), "data_end": date(2013, 12, 31), "min_cases": 5},
+    ).omop(
+        condition=[{"person": 1, "date": day, "code": f"ICD10/{code}"} for day, code in rows],
+        period=[{"person": 1, "date": "2000-01-01", "end": "2013-12-31"}],
+    )
+    histories = [
+        token for split in ("train", "validation", "longitudinal") for token in site.tokens(split)
+    ]
+    assert histories == ["1 2005-01-01 I21", "1 2006-01-01 I21"]
+    assert site.tokens("outcomes") == ["1 2012-06-01 E11"]
+    assert site.counts("splits", "train_cases", "token", "cases") == {"I21": 1}

@@ -58,6 +58,13 @@ def read(reader: Reader) -> Queries:
     return Queries("lives", everyone, ends, [events])
 
 
+def token_of(label: str) -> str | None:
+    system, _, name = (code := _code(label)).rpartition("/")
+    if code in ("female", "male"):
+        return f"sex_{code}"
+    return None if code == "none" or system == "LOCAL" else name
+
+
 def _code(label: str) -> str:
     words = re.sub(r"[\s_]+", " ", label.strip(' "')).lower()
     if words in ("female", "male", "death"):

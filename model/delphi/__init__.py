@@ -1,0 +1,1 @@
+"""Delphi-2M as it was published."""

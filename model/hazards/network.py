@@ -1,0 +1,160 @@
+"""The default network: a history in, the rate of every outcome out, now or at any lead."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from model.baseline import age_sex_basis
+from model.hazards.likelihood import Moments, negative_log_likelihood
+from model.hazards.starting_values import company_log_odds, log_repeat_ratios
+from model.hazards.walk import HazardWalk
+from model.lives import YEAR, Lives
+from model.network import Network, Outlook
+from model.packing import Packing
+from model.sequences import Sequences
+from model.shape import Shape
+from model.vocabulary import Vocabulary
+from model.walk import Start
+
+TIME_SCALES = (7, 30, 120, YEAR, 3 * YEAR, 10 * YEAR)
+FADING_DAYS = 2 * YEAR
+MIDDLE_AGE = 75 * YEAR
+TALLY_GAIN = 4
+
+
+class States(NamedTuple):
+    """What is known after each token."""
+
+    attended: Tensor
+    lasting: Tensor  # the sum of the tokens so far, repeats aside
+    fading: Tensor  # the same, with older tokens counting for less
+
+
+class HazardNetwork(Network):
+    """Log rates are the age-sex baseline's, plus what a head reads from the state.
+
+    Attention averages, but risks add up, so two running sums of the tokens stand beside it.
+    """
+
+    kind = "hazards"
+    draws = 2
+    time_scales: Tensor
+
+    def __init__(self, vocabulary: Vocabulary, shape: Shape, embeddings: int | None = None) -> None:
+        width, tokens = shape.width, embeddings or len(vocabulary.tokens)
+        super().__init__(vocabulary, shape, tokens)
+        self.lasting = nn.Embedding(tokens, width)
+        self.fading = nn.Embedding(tokens, width)
+        self.register_buffer("time_scales", torch.tensor(TIME_SCALES), persistent=False)
+        time_features = len(self.baseline.coefficients) + 2 * len(TIME_SCALES)
+        self.head_in = nn.Linear(2 * width + time_features, 2 * width)
+        self.head_out = nn.Linear(2 * width, width + 3)
+        self.bias = nn.Parameter(torch.zeros(self.outcomes))
+        self.company = nn.Linear(2 * width, 1)  # the log odds of a further diagnosis that day
+        # What a log rate gains once its disease has been had, where repeats are tokens.
+        self.again = nn.Parameter(torch.zeros(self.outcomes), requires_grad=vocabulary.repeats)
+        for weight in (self.lasting.weight, self.fading.weight):
+            nn.init.normal_(weight, std=0.02)
+        for weight in (*self.head_out.parameters(), self.company.weight):
+            nn.init.zeros_(weight)
+        nn.init.constant_(self.company.bias, -30)
+
+    @torch.no_grad()
+    def prepare(self, train: Lives) -> None:
+        super().prepare(train)
+        self.company.bias.fill_(company_log_odds(train))
+        if self.vocabulary.repeats:
+            self.again.copy_(self.tensor(log_repeat_ratios(train)))
+
+    def decayed(self) -> list[nn.Parameter]:
+        return [weight for weight in self.parameters() if weight.dim() > 1]
+
+    def read(self, lives: Lives) -> States:
+        tokens, ages = self.tensor(lives.tokens, torch.long), self.tensor(lives.ages)
+        packing = Packing(lives.history.counts, self.device, self.shape.window)
+        return States(self.transformer(tokens, ages, packing.attend), *self.sums(lives))
+
+    def sums(self, lives: Lives) -> tuple[Tensor, Tensor]:
+        tokens, is_first = self.tensor(lives.tokens, torch.long), self.tensor(lives.is_first)
+        lasting, fading = self._terms(tokens, is_first)
+        # Letting later terms grow fades the earlier ones. Centred, that stays within float32.
+        ages = self.tensor(lives.ages).clamp(max=2 * MIDDLE_AGE)[:, None]
+        growth = ((ages - MIDDLE_AGE) / FADING_DAYS).exp()
+        lasting, fading = (
+            Packing(lives.history.counts, self.device)
+            .within_lives(lambda rows: rows.cumsum(1), torch.cat([lasting, fading * growth], 1))
+            .chunk(2, 1)
+        )
+        return lasting, fading / growth
+
+    def add_to_sums(
+        self, lasting: Tensor, fading: Tensor, tokens: Tensor, is_first: Tensor, days_on: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        more_lasting, more_fading = self._terms(tokens, is_first)
+        return lasting + more_lasting, _faded(fading, days_on) + more_fading
+
+    def head(
+        self, known: Sequence[Tensor], sex: Tensor, age: Tensor, since: Tensor, lead: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Log rates a year [moment, outcome], and the log odds of `company`."""
+        (attended, lasting, fading), age_sex = known, age_sex_basis(age, sex)
+        tally = TALLY_GAIN * (lasting + _faded(fading, since))
+        clocks = [(-days[:, None] / self.time_scales).exp() for days in (since, lead)]
+        features = torch.cat([attended, tally, age_sex, *clocks], 1)
+        hidden = functional.gelu(self.head_in(features))
+        change, more_tally, more_attended, level = self.head_out(hidden).split(
+            [self.shape.width, 1, 1, 1], 1
+        )
+        reading = change + tally * (1 + more_tally) + attended * more_attended
+        tied = self.outcome_embeddings().T
+        weights = torch.cat([tied, self.baseline.coefficients, torch.ones_like(self.bias)[None]])
+        log_rates = torch.addmm(self.bias, torch.cat([reading, age_sex, level], 1), weights)
+        return log_rates, self.company(hidden.detach())[:, 0]
+
+    def at(self, lives: Lives, states: States, moments: Moments) -> tuple[Tensor, Tensor]:
+        row = self.tensor(moments.row, torch.long)
+        sex = lives.sex[lives.history.person[moments.row]]
+        since = moments.age - lives.ages[moments.row]
+        known = [state.index_select(0, row) for state in states]
+        return self.head(known, *map(self.tensor, (sex, moments.age, since, moments.lead)))
+
+    def loss(self, lives: Lives, draws: np.ndarray, horizon: int) -> tuple[Tensor, int]:
+        loss, company = negative_log_likelihood(self, lives, draws, horizon)
+        return loss + company if self.training else loss, len(lives)
+
+    def outlook(self, lives: Lives, age: np.ndarray) -> Outlook:
+        states, last = self.read(lives), lives.history.starts + lives.history.counts - 1
+
+        def log_rates(lead: float) -> Tensor:
+            return self.at(lives, states, Moments(last, age + lead, np.full(len(age), lead)))[0]
+
+        rows, since = self.tensor(last, torch.long), self.tensor(age - lives.ages[last])
+        return Outlook(states.lasting[rows] + _faded(states.fading[rows], since), log_rates)
+
+    def along(self, lives: Lives, steps: Sequences) -> Callable[[np.ndarray], Tensor]:
+        states = self.read(lives)
+
+        def log_rates(rows: np.ndarray) -> Tensor:
+            age = steps.age[rows]
+            known = lives.row_at(steps.person[rows], age.astype(int))
+            return self.at(lives, states, Moments(known, age + 0.5, 0 * age))[0]
+
+        return log_rates
+
+    def walk(self, start: Start) -> HazardWalk:
+        return HazardWalk(self, start)
+
+    def outcome_embeddings(self) -> Tensor:
+        return self.transformer.embedding.weight[: self.outcomes]
+
+    def _terms(self, tokens: Tensor, is_first: Tensor) -> tuple[Tensor, Tensor]:
+        shared, counts = self.transformer.embedding(tokens), is_first[:, None]
+        return (shared + self.lasting(tokens)) * counts, (shared + self.fading(tokens)) * counts
+
+
+def _faded(sums: Tensor, days: Tensor) -> Tensor:
+    return sums * (-days[:, None] / FADING_DAYS).exp()

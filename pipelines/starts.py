@@ -1,0 +1,86 @@
+"""The people whose futures are asked about: a site's, one typed by hand, or newborn ones."""
+
+from dataclasses import dataclass, field
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+
+from etl.scoring import under_observation
+from etl.settings import AgeCutoff
+from etl.sources.delphi import BIRTH
+from etl.summary import Row
+from model.bundle import Bundle
+from model.lives import Lives
+from model.typed import days_of, typed_life
+from pipelines.build import Build
+from pipelines.errors import InputError
+
+
+@dataclass(frozen=True)
+class Starts:
+    lives: Lives  # which end at `age`
+    age: np.ndarray
+    source_ids: pa.Array
+    birth_dates: np.ndarray
+    attrition: list[Row] = field(default_factory=list)
+
+    def take(self, people: np.ndarray) -> "Starts":
+        own = self.age[people], self.source_ids.take(people), self.birth_dates[people]
+        return Starts(self.lives.take(people), *own, self.attrition)
+
+    def some(self, people: int | None, seed: int) -> "Starts":
+        return self.take(np.sort(np.random.default_rng(seed).permutation(len(self.age))[:people]))
+
+    @classmethod
+    def of_site(cls, build: Build, bundle: Bundle, at: date | int) -> "Starts":
+        """Everyone alive and followed on a day, or on a birthday."""
+        reach, last = bundle.reach, _last_day(build)
+        if not isinstance(at, date):
+            reach.check_age(at)
+        elif at > last:
+            raise InputError(
+                f"The data of {build.site.name} end on {last}, so nobody is under observation on {at}."
+                " Choose an earlier day, or set data_end under [cohort] if they are complete until then."
+            )
+        moment = at if isinstance(at, date) else AgeCutoff(age=at)
+        with build.reading("tokens") as engine:
+            scored = under_observation(engine, moment, last, (reach.youngest, reach.oldest))
+        if not len(people := scored.people):
+            when = f"on {at}" if isinstance(at, date) else f"at age {at}"
+            raise InputError(
+                f"Nobody of the bundle's ages is alive and followed at {build.site.name} {when}."
+            )
+        return cls(
+            Lives.from_tables(bundle.vocabulary, scored.history),
+            people["age"].to_numpy(),
+            people["source_id"].combine_chunks(),
+            people["birth_date"].to_numpy(),
+            scored.attrition,
+        )
+
+    @classmethod
+    def typed(cls, bundle: Bundle, history: str, age: float) -> "Starts":
+        bundle.reach.check_age(age)
+        return cls._invented(typed_life(bundle.vocabulary, history, age), age)
+
+    @classmethod
+    def newborn(cls, bundle: Bundle, people: int, age: float) -> "Starts":
+        """Women and men in turn, who have no diagnosis up to `age`."""
+        bundle.reach.check_age(age)
+        ids = np.arange(people)
+        sexes = pa.array(["sex_female", "sex_male"]).take(ids % 2)
+        tokens = pa.table({"subject_id": ids, "age_days": 0 * ids, "token": sexes})
+        return cls._invented(Lives.from_tables(bundle.vocabulary, tokens), age)
+
+    @classmethod
+    def _invented(cls, lives: Lives, age: float) -> "Starts":
+        ages, births = (np.full(len(lives), same) for same in (days_of(age), np.datetime64(BIRTH)))
+        return cls(lives, ages, pa.nulls(len(lives), pa.string()), births)
+
+
+def _last_day(build: Build) -> date:
+    """A month that is not yet complete will do: only its past is needed."""
+    build.demand("tokens")
+    last = build["tokens"].summary.facts["last_diagnosis_month"]
+    return build.site.cohort.data_end or date.fromisoformat(last)

@@ -1,0 +1,81 @@
+"""Training repeats itself: after a stop, and over several processes."""
+
+import math
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+
+from model.bundle import Bundle
+from model.errors import ModelError
+from model.presets import PUBLISHED
+from tests.conftest import ROOT
+from tests.lives import trainer
+
+SMALL_DELPHI = {"preset": "delphi-2m-demo", "layers": 1, "width": 24}
+PROGRAMS = Path(sys.executable).parent
+
+
+@pytest.mark.parametrize("choice", [{}, SMALL_DELPHI], ids=["default", "with dropout"])
+def test_a_killed_run_resumes_to_the_same_weights(tmp_path, choice):
+    script = f"""
+import os, pathlib
+from tests.lives import trainer
+trainer(**{choice}).run(steps=90, resume_file=pathlib.Path({str(tmp_path / "state")!r}),
+    report=lambda progress: progress.step == 55 and os.kill(os.getpid(), 9))"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == -signal.SIGKILL
+    whole, resumed, steps = trainer(**choice), trainer(**choice), []
+    whole.run(steps=90)
+    resumed.run(steps=90, resume_file=tmp_path / "state", report=lambda p: steps.append(p.step))
+    assert steps == list(range(41, 91))
+    for name in ("network", "best"):
+        first, second = (getattr(run, name).state_dict() for run in (whole, resumed))
+        torch.testing.assert_close(first, second, rtol=0, atol=0)
+
+
+def test_two_torchrun_processes_give_one_processs_loss(demo, tmp_path):
+    train = [PROGRAMS / "castalia", "train", demo / "sites/north.toml", "--steps", "30", "--out"]
+    torchrun = [
+        PROGRAMS / "torchrun",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        "--no-python",
+    ]
+    runs = []
+    for launcher, out in [([], tmp_path / "one"), (torchrun, tmp_path / "two")]:
+        done = subprocess.run(
+            [*launcher, *train, out], cwd=demo.parent, capture_output=True, text=True
+        )
+        assert done.stdout.count("Trained for 30 steps") == 1, done.stderr
+        runs.append(Bundle.load(out).origin["training"])
+    one, two = runs
+    assert one["best_loss"] < one["first_loss"] - 0.01
+    assert two["best_loss"] == pytest.approx(one["best_loss"], abs=1e-4)
+
+
+def test_the_published_schedule():
+    rates = [PUBLISHED["delphi-2m"].rate(step, 0) for step in (500, 1000, 100_500, 200_000)]
+    assert rates == pytest.approx([3e-4, 6e-4, 3.3e-4, 6e-5])
+
+
+def test_another_seed_gives_other_weights():
+    first, second = (trainer(seed=seed).run(steps=3).head_in.weight for seed in (0, 1))
+    assert not torch.equal(first, second)
+
+
+def test_training_stops_at_its_deadline(monkeypatch):
+    run = trainer()
+    monkeypatch.setattr(time, "monotonic", lambda: run.progress.step)
+    run.run(deadline=7)
+    assert (run.progress.step, run.share_done) == (7, 0)
+
+
+def test_a_loss_that_is_not_finite_stops_training():
+    run = trainer()
+    run.network.bias.data[1] = math.nan
+    with pytest.raises(ModelError, match="not finite"):
+        run.run()
