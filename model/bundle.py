@@ -110,7 +110,7 @@ class Bundle:
         network = network_class(description["network"])(
             vocabulary, Shape(**description["shape"]), len(weights["transformer.embedding.weight"])
         )
-        if description["format"] == 1:  # it has no repeats, and one diagnosis a day in futures
+        if description["format"] == 1:  # the weights that it lacks start with no effect
             weights = network.state_dict() | weights
         network.load_state_dict(weights)
         reach = Reach(**description["reach"])

@@ -43,6 +43,7 @@ class HazardNetwork(Network):
     kind = "hazards"
     draws = 2
     time_scales: Tensor
+    everything_and_death: Tensor
 
     def __init__(self, vocabulary: Vocabulary, shape: Shape, embeddings: int | None = None) -> None:
         width, tokens = shape.width, embeddings or len(vocabulary.tokens)
@@ -50,10 +51,16 @@ class HazardNetwork(Network):
         self.lasting = nn.Embedding(tokens, width)
         self.fading = nn.Embedding(tokens, width)
         self.register_buffer("time_scales", torch.tensor(TIME_SCALES), persistent=False)
+        shifted = torch.stack(
+            [torch.ones(self.outcomes), torch.arange(self.outcomes) == self.outcomes - 1]
+        )
+        self.register_buffer("everything_and_death", shifted, persistent=False)
         time_features = len(self.baseline.coefficients) + 2 * len(TIME_SCALES)
         self.head_in = nn.Linear(2 * width + time_features, 2 * width)
         self.head_out = nn.Linear(2 * width, width + 3)
         self.bias = nn.Parameter(torch.zeros(self.outcomes))
+        # Death follows other clocks than diseases do, and has the cases to afford weights of its own.
+        self.mortality = nn.Parameter(torch.zeros(2 * width + time_features))
         self.company = nn.Linear(2 * width, 1)  # the log odds of a further diagnosis that day
         # What a log rate gains once its disease has been had, where repeats are tokens.
         self.again = nn.Parameter(torch.zeros(self.outcomes), requires_grad=vocabulary.repeats)
@@ -111,8 +118,11 @@ class HazardNetwork(Network):
         )
         reading = change + tally * (1 + more_tally) + attended * more_attended
         tied = self.outcome_embeddings().T
-        weights = torch.cat([tied, self.baseline.coefficients, torch.ones_like(self.bias)[None]])
-        log_rates = torch.addmm(self.bias, torch.cat([reading, age_sex, level], 1), weights)
+        mortality = torch.cat([hidden, age_sex, *clocks], 1) @ self.mortality[:, None]
+        weights = torch.cat([tied, self.baseline.coefficients, self.everything_and_death])
+        log_rates = torch.addmm(
+            self.bias, torch.cat([reading, age_sex, level, mortality], 1), weights
+        )
         return log_rates, self.company(hidden.detach())[:, 0]
 
     def at(self, lives: Lives, states: States, moments: Moments) -> tuple[Tensor, Tensor]:
