@@ -143,6 +143,21 @@ class Comparison:
             ).dropna()
             print(f"Mean {column} of {len(both)} diseases:", both.mean().round(4).to_dict())
 
+    def auc(self) -> None:
+        theirs = self.theirs("auc", "auc.csv")
+        self.ours("export", "val.toml", "tokens", "--out", "tokens.parquet")
+        script = Path(__file__).resolve().with_name("next_event.py")
+        ours = measure(
+            [sys.executable, script, "theirs", "tokens.parquet", "ours.csv"], self.folder
+        )
+        reference = pd.read_csv(self.folder / "auc.csv")
+        reference.index = reference["name"].str.split().str[0].replace("Death", "death")
+        both = reference.join(
+            pd.read_csv(self.folder / "ours.csv", index_col=0), how="inner"
+        ).dropna(subset="ours")
+        print(f"Mean AUC of {len(both)} diseases: {both.auc.mean():.4f} and {both.ours.mean():.4f}")
+        print(f"Reference {theirs}; Castalia {ours}; {theirs.seconds / ours.seconds:.1f} times")
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)

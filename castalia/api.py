@@ -77,14 +77,24 @@ def build(site: PathLike, *, engine: str | None = None, workspace: PathLike | No
 
 
 @as_input_errors()
-def export(site: PathLike, what: str, out: PathLike, *, workspace: PathLike | None = None) -> Path:
-    """Write `meds`, `labels`, `delphi-bin`, `tokens`, `subjects`, a split, or the `unmapped` codes."""
+def export(
+    site: PathLike,
+    what: str,
+    out: PathLike,
+    *,
+    bundle: PathLike | None = None,
+    workspace: PathLike | None = None,
+) -> Path:
+    """Write built data, the `unmapped` codes, or a `bundle`'s `predictions`, for other tools."""
     from pipelines import exports
 
-    runner, out = open_runner(site, workspace), as_path(out)
+    runner, out = open_runner(site, workspace, bundle), as_path(out)
     exports.check_export(runner.build, what, out)
-    runner.run("validate" if what == "labels" else "build", until=exports.NEEDS[what])
-    exports.export(runner.build, what, out)
+    if (what == "predictions") != bool(bundle):
+        raise InputError("The export predictions needs a `bundle`, and no other export takes one.")
+    until = exports.NEEDS[what]
+    runner.run("validate" if until == "outcomes" else "build", until=until)
+    exports.export(runner.build, what, out, runner.bundle)
     return out
 
 
@@ -131,15 +141,29 @@ def import_delphi(checkpoint: PathLike, labels: PathLike, out: PathLike) -> Impo
 
 @as_input_errors()
 def validate(
-    bundle: PathLike, site: PathLike, out: PathLike, *, workspace: PathLike | None = None
+    bundle: PathLike,
+    site: PathLike,
+    out: PathLike,
+    *,
+    home: PathLike | None = None,
+    recalibrate: PathLike | None = None,
+    workspace: PathLike | None = None,
 ) -> Validated:
-    """Score a frozen bundle on a site; write report.html, summary.json and metrics.csv."""
-    from pipelines.outputs import check_folder
-    from pipelines.reports.validation import REPORT_KIND
+    """Score a frozen bundle on a site, and write a report folder that may leave it.
+
+    `home` is the bundle's report from its own site. `recalibrate` is where to write a new bundle.
+    """
+    from pipelines.outputs import VALIDATION, check_folder
     from pipelines.workspace import read_json
 
-    check_folder(out := as_path(out), REPORT_KIND)
-    open_runner(site, workspace, bundle).run("validate", out=str(out))
+    check_folder(out := as_path(out), VALIDATION)
+    paths = {"out": out, "home": home, "recalibrate": recalibrate}
+    given = {name: as_path(path) for name, path in paths.items() if path}
+    if (new := given.get("recalibrate")) and (new == as_path(bundle) or new.is_relative_to(out)):
+        raise InputError("A recalibrated bundle needs a folder of its own.")
+    open_runner(site, workspace, bundle).run(
+        "validate", None, **{n: str(p) for n, p in given.items()}
+    )
     return Validated(out / "report.html", read_json(out / "summary.json"))
 
 

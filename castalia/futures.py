@@ -115,7 +115,7 @@ def sample(
         )
         return Sampled(out, counts["futures"], counts["events"], age)
     if at or (history is not None and (age is None or people)):
-        raise InputError("`at` needs a site. A `history` needs an `age`, and is of one person.")
+        raise InputError("A `history` needs an `age`, and takes no `people`. `at` needs a site.")
     frozen = Bundle.load(as_path(bundle))
     age = frozen.reach.youngest if age is None else age
     if history is None:

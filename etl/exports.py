@@ -33,15 +33,15 @@ def write_subjects(engine: Engine, file: Path) -> None:
     engine.write_parquet("SELECT * FROM subjects ORDER BY subject_id", file)
 
 
-def write_labels(engine: Engine, folder: Path) -> None:
-    """A file of MEDS labels for each outcome that a `longitudinal` person gets in the window.
+def write_labels(engine: Engine, folder: Path, people: str = "split = 'longitudinal'") -> None:
+    """A file of MEDS labels for each outcome that one of these people gets in the window.
 
     People are left out where they are not at risk, or are lost before the answer is known.
     """
     engine.table(
         "held_out",
-        """SELECT * FROM landmarks JOIN subjects USING (subject_id)
-            WHERE split = 'longitudinal' AND unscored IS NULL""",
+        f"""SELECT * FROM landmarks JOIN subjects USING (subject_id)
+            WHERE {people} AND unscored IS NULL""",
     )
     engine.table(
         "onsets", "SELECT subject_id, token, day FROM tokens JOIN held_out USING (subject_id)"

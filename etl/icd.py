@@ -1,6 +1,7 @@
 """Facts about ICD-10 categories and ICD-9-CM."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import distribution
 
@@ -40,6 +41,14 @@ ONE_SEX = {
     "male": ("C60-C63", "D29", "D40", "E29", "N40-N53", "Q53-Q55"),
 }  # fmt: skip
 
+CHAPTERS = {
+    "A00-B99": "Infections", "C00-D49": "Neoplasms", "D50-D89": "Blood and immunity",
+    "E00-E90": "Endocrine and metabolic", "F00-F99": "Mental", "G00-G99": "Nervous system",
+    "H00-H59": "Eye", "H60-H95": "Ear", "I00-I99": "Circulatory", "J00-J99": "Respiratory",
+    "K00-K95": "Digestive", "L00-L99": "Skin", "M00-M99": "Musculoskeletal",
+    "N00-N99": "Genitourinary", "O00-O99": "Pregnancy", "P00-P96": "Perinatal",
+    "Q00-Q99": "Congenital", "R00-R99": "Symptoms", "S00-T98": "Injury",
+}  # fmt: skip
 
 CATEGORY = "([A-Z][0-9][0-9A-Z]|QA0)"
 ICD10_SHAPE = rf"^{CATEGORY}([.]?[0-9A-Z]{{1,4}})?$"
@@ -74,13 +83,19 @@ def only_sex(category: str) -> str:
     return first_reason({sex: within(category, ranges) for sex, ranges in ONE_SEX.items()})
 
 
-def sex_of(category: str) -> str | None:
-    """As `only_sex`, outside SQL."""
+def is_within(category: str, ranges: Iterable[str]) -> bool:
+    """As `within`, outside SQL."""
     place = category[0] + re.sub("[A-Z]", "9", category[1:])
-    found = (
-        sex for sex, ranges in ONE_SEX.items() if any(r[:3] <= place <= r[-3:] for r in ranges)
-    )
-    return next(found, None)
+    return any(r[:3] <= (place if "-" in r else category) <= r[-3:] for r in ranges)
+
+
+def sex_of(category: str) -> str | None:
+    return next((sex for sex, ranges in ONE_SEX.items() if is_within(category, ranges)), None)
+
+
+def chapter(token: str) -> str:
+    found = (name for codes, name in CHAPTERS.items() if is_within(token, [codes]))
+    return next(found, "Other") if len(token) == 3 else token.partition("_")[0].capitalize()
 
 
 @cache

@@ -1,5 +1,6 @@
 """The rows that a frozen model is given, and scored against."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -7,7 +8,8 @@ import pyarrow as pa
 
 from etl.engines import Engine
 from etl.people import lot, split_of
-from etl.splits import Moment, history_up_to, moments
+from etl.settings import Cohort
+from etl.splits import Moment, history_up_to, moments, washed_spells
 from etl.sql import days_between, first_reason, literal
 from etl.summary import Row
 from etl.tokens import IS_OUTCOME
@@ -43,21 +45,24 @@ def under_observation(
     )
 
 
-def for_validation(engine: Engine, ages: tuple[int, int], home_salt: str | None) -> Scored:
-    """Everyone eligible or, given the salt that split them for the bundle, only its held-out people.
+def is_seen(salts: Sequence[str]) -> str:
+    """SQL: whether a bundle learnt from a person, given the salts that split this site for it."""
+    splits = (f"{split_of(lot('source_id', salt))} <> 'longitudinal'" for salt in salts)
+    return f"({' OR '.join(splits) or 'FALSE'})"
 
-    `people` also has `start`, `end` and `followed`, in days after the cut-off.
+
+def for_validation(engine: Engine, ages: tuple[int, int], salts: Sequence[str]) -> Scored:
+    """Everyone eligible whom the bundle has not seen.
+
+    `people` also has `split`, and `start`, `end` and `followed`, in days after the cut-off.
     """
-    seen = "FALSE"
-    if home_salt is not None:
-        seen = f"{split_of(lot('source_id', home_salt))} <> 'longitudinal'"
     return _select(
         engine,
-        f"""SELECT subject_id, source_id, birth_date, cutoff, window_start, window_end, followed_to,
-                IF({seen}, {literal(NOT_HELD_OUT)}, unscored) AS unscored
+        f"""SELECT subject_id, source_id, birth_date, split, cutoff, window_start, window_end, followed_to,
+                IF({is_seen(salts)}, {literal(NOT_HELD_OUT)}, unscored) AS unscored
             FROM subjects LEFT JOIN landmarks USING (subject_id)""",
         ages,
-        f""", {days_between("cutoff", "window_start")} AS start,
+        f""", split, {days_between("cutoff", "window_start")} AS start,
             {days_between("cutoff", "window_end")} AS "end",
             {days_between("cutoff", "followed_to")} AS followed""",
     )
@@ -69,6 +74,58 @@ def after_cutoff(engine: Engine) -> pa.Table:
         f"""SELECT {TOKEN_COLUMNS} FROM tokens JOIN scored USING (subject_id)
             WHERE {IS_OUTCOME} AND day > cutoff AND day <= window_start
             UNION ALL SELECT {TOKEN_COLUMNS} FROM outcomes JOIN scored USING (subject_id)"""
+    )
+
+
+def whole_lives(
+    engine: Engine, cohort: Cohort, data_end: date, salts: Sequence[str], most: int
+) -> tuple[pa.Table, pa.Table, pa.Table]:
+    """Up to `most` people whom the bundle has not seen, in an order that looks random.
+
+    Returns them in order of subject_id, then their tokens and exposure to the end of the data.
+    """
+    engine.table(
+        "whole",
+        f"""SELECT subject_id, source_id, birth_date FROM subjects
+            WHERE NOT {is_seen(salts)} AND birth_date <= {literal(data_end)}
+            ORDER BY {lot("source_id", "sample")} LIMIT {most}""",
+    )
+    spells = washed_spells(cohort.model_copy(update={"ages": None}), data_end, data_end)
+    return (
+        engine.arrow("SELECT * FROM whole ORDER BY subject_id"),
+        engine.arrow(
+            f"""SELECT {TOKEN_COLUMNS} FROM histories JOIN whole USING (subject_id)
+                WHERE day <= {literal(data_end)}"""
+        ),
+        engine.arrow(
+            f"""SELECT subject_id, {days_between("birth_date", "washed_out")} AS from_age,
+                    {days_between("birth_date", "last_day")} AS to_age
+                FROM ({spells}) SEMI JOIN whole USING (subject_id) WHERE washed_out < last_day"""
+        ),
+    )
+
+
+def window_ages(engine: Engine) -> pa.Table:
+    """The ages at which the window opens and closes for `whole_lives`' people; -1 if it never does."""
+    start, end = (
+        f"coalesce({days_between('birth_date', f'window_{e}')}, -1)" for e in ("start", "end")
+    )
+    return engine.arrow(
+        f"""SELECT {start} AS opens, {end} AS closes FROM whole LEFT JOIN landmarks USING (subject_id)
+            ORDER BY subject_id"""
+    )
+
+
+def record_sources(engine: Engine) -> pa.Table:
+    """Each `source` of diagnoses, with the subject_ids of the scored who have one by their cut-off."""
+    named = "regexp_full_match(record_type, '[\\w@+|:.-]{1,20}')"  # it can hold free text
+    return engine.arrow(
+        f"""SELECT source, list(DISTINCT subject_id) AS people
+            FROM (SELECT subject_id, time, descriptor FROM events)
+            JOIN (SELECT descriptor, source_table || IF({named}, ' ' || record_type, '') AS source
+                FROM described WHERE kind = 'diagnosis') USING (descriptor)
+            JOIN scored USING (subject_id) WHERE CAST(time AS DATE) <= cutoff
+            GROUP BY source ORDER BY len(people) DESC, source"""
     )
 
 

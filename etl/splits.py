@@ -29,7 +29,7 @@ def build_splits(
 ) -> Summary:
     cutoff = resolve_cutoff(cohort, data_end)
     training_end = cutoff if isinstance(cutoff, date) else data_end
-    engine.table("spells", _spells(cohort, cutoff, data_end))
+    engine.table("spells", washed_spells(cohort, cutoff, data_end))
     engine.table("everyone", _landmarks(cohort, cutoff, data_end))
     queries = {
         "train": _training_history("train", training_end),
@@ -119,7 +119,7 @@ def _is_other_age(cohort: Cohort, day: str) -> str:
     return f"({day} < {youngest.sql_after('birth_date')} OR {day} >= {too_old.sql_after('birth_date')})"
 
 
-def _spells(cohort: Cohort, cutoff: Moment, data_end: date) -> str:
+def washed_spells(cohort: Cohort, cutoff: Moment, data_end: date) -> str:
     """Follow-up within the data. A diagnosis can be a case only after the day `washed_out`."""
     from_birth = f"first_day <= birth_date + {DAYS_THAT_COUNT_AS_FROM_BIRTH}"
     washed_out = f"greatest(first_day, {cohort.washout.sql_after('first_day')} - 1)"

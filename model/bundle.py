@@ -51,9 +51,11 @@ class Reach:
         if not 0 < days <= self.horizon:
             raise ModelError(
                 f"This asks for {days:,} days ahead, but the bundle was trained on horizons of"
-                f" 1 to {self.horizon:,} days ({self.horizon / YEAR:.1f} years): the longest that"
-                f" its people were at risk between washout and cut-off. {advice}"
+                f" 1 to {self.horizon:,} days ({self.horizon / YEAR:.1f} years). {advice}"
             )
+
+    def covers(self, days: np.ndarray) -> np.ndarray:
+        return (days >= math.floor(self.youngest * YEAR)) & (days < self.oldest * YEAR)
 
     def check_age(self, years: float, what: str = "age") -> None:
         if not self.youngest <= years < self.oldest:

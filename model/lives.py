@@ -36,6 +36,9 @@ class Ragged:
     def starts(self) -> np.ndarray:
         return np.cumsum(self.counts) - self.counts
 
+    def __getitem__(self, rows: np.ndarray) -> "Ragged":
+        return Ragged(self.person[rows], self.values[rows], self.people)
+
     def take(self, people: np.ndarray) -> "Ragged":
         rows, person = ranges(self.starts[people], self.counts[people])
         return Ragged(person, self.values[rows], len(people))
@@ -100,18 +103,21 @@ class Lives:
         parts = self.subject_ids[people], self.history.take(people), self.exposure.take(people)
         return Lives(self.vocabulary, *parts)
 
-    def batches(self, size: int) -> Iterator[tuple[np.ndarray, "Lives"]]:
+    def batches(
+        self, size: int, tokens: int = MOST_TOKENS_PER_BATCH
+    ) -> Iterator[tuple[np.ndarray, "Lives"]]:
         """Runs of at most `size` people, fewer if their lives are long, and those lives."""
         start, starts = 0, self.history.starts
         while start < len(self):
-            full = np.searchsorted(starts, starts[start] + MOST_TOKENS_PER_BATCH)
+            full = np.searchsorted(starts, starts[start] + tokens)
             people = np.arange(start, start := min(start + size, int(full)))
             yield people, self.take(people)
 
-    def onsets(self) -> np.ndarray:
+    def onsets(self, possible_only: bool = True) -> np.ndarray:
         """[person, outcome]: the age at onset, NEVER if none, -1 where it cannot occur."""
         onsets = first_ages(self.history, len(self.vocabulary.outcomes))
-        onsets[self.vocabulary.impossible[self.sex + 1]] = -1
+        if possible_only:
+            onsets[self.vocabulary.impossible[self.sex + 1]] = -1
         return onsets
 
     def row_at(self, person: np.ndarray, age: np.ndarray) -> np.ndarray:

@@ -29,12 +29,14 @@ class Outlook(NamedTuple):
 class Network(nn.Module, ABC):
     kind: ClassVar[str]  # its name in a bundle
     draws: ClassVar[int]  # how many uniform numbers its loss takes for each life
+    recalibration: Tensor
 
     def __init__(self, vocabulary: Vocabulary, shape: Shape, embeddings: int | None = None) -> None:
         super().__init__()
         self.vocabulary, self.shape, self.outcomes = vocabulary, shape, len(vocabulary.outcomes)
         self.transformer = Transformer(embeddings or len(vocabulary.tokens), shape)
         self.baseline = Baseline(self.outcomes)
+        self.register_buffer("recalibration", torch.zeros(self.outcomes))  # added to the log rates
 
     @property
     def device(self) -> torch.device:

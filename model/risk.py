@@ -24,39 +24,61 @@ STEPS = (
     731,
     *(round(n * YEAR) for n in range(3, 10)),
     LONGEST_HORIZON,
+    2 * LONGEST_HORIZON,  # reached only to rank people after the longest gap
 )
 PEOPLE_PER_BATCH = 1024
 
 
 @torch.no_grad()
 def model_risks(
-    network: Network, lives: Lives, age: np.ndarray, start: np.ndarray, end: np.ndarray
+    network: Network,
+    lives: Lives,
+    age: np.ndarray,
+    start: np.ndarray,
+    end: np.ndarray,
+    groups: np.ndarray | None = None,
 ) -> np.ndarray:
     """[person, outcome]: the risk between `start` and `end` days after `age`.
 
     `lives` end at `age`. The risk is that of someone alive and free of the outcome at `start`.
+    With `groups` [group, outcome], of which the last is death, it is that of each one's first.
     """
-    log_rates = network.outlook(lives, age).log_rates
-    return _accumulate(log_rates, network.tensor(start), network.tensor(end))
+    return _accumulate(network, lives, network.outlook(lives, age).log_rates, start, end, groups)
 
 
 @torch.no_grad()
 def baseline_risks(
-    network: Network, lives: Lives, age: np.ndarray, start: np.ndarray, end: np.ndarray
+    network: Network,
+    lives: Lives,
+    age: np.ndarray,
+    start: np.ndarray,
+    end: np.ndarray,
+    groups: np.ndarray | None = None,
 ) -> np.ndarray:
     """The same from age and sex alone."""
     ages, sex = network.tensor(age), network.tensor(lives.sex)
     return _accumulate(
-        lambda lead: network.baseline(ages + lead, sex), network.tensor(start), network.tensor(end)
+        network, lives, lambda lead: network.baseline(ages + lead, sex), start, end, groups
     )
 
 
-def _accumulate(log_rates: Callable[[float], Tensor], start: Tensor, end: Tensor) -> np.ndarray:
+def _accumulate(
+    network: Network,
+    lives: Lives,
+    log_rates: Callable[[float], Tensor],
+    first: np.ndarray,
+    last: np.ndarray,
+    groups: np.ndarray | None,
+) -> np.ndarray:
+    start, end = network.tensor(first), network.tensor(last)
     risk, waiting = torch.zeros((), device=start.device), torch.ones((), device=start.device)
     for low, high in pairwise(STEPS):
         years = (end.clamp(max=high) - start.clamp(min=low)).clamp(min=0)[:, None] / YEAR
         if years.any():
-            rates = log_rates((low + high) / 2).clamp(-60, 20).exp()
+            rates = log_rates(min((low + high) / 2, LONGEST_HORIZON)).clamp(-60, 20).exp()
+            if groups is not None:
+                possible = network.tensor(~lives.vocabulary.impossible[lives.sex + 1])
+                rates = rates * possible @ network.tensor(groups.T)
             leaving = rates + rates[:, -1:]
             leaving[:, -1] = rates[:, -1]  # death does not compete with itself
             leaves = -torch.expm1(-leaving * years)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from model.errors import ModelError
-from model.lives import Lives
+from model.lives import MOST_TOKENS_PER_BATCH, NEVER, Lives
 from model.network import Network
 from model.walk import Start
 
@@ -42,7 +42,8 @@ def sample(
         places = min(lives.history.counts[order[done]] + USUAL_NEW_TOKENS, network.shape.window)
         life_bytes = 8 * places * network.shape.layers * network.shape.width
         room = int(np.clip(CACHE_BYTES // life_bytes, 1, MOST_FUTURES))
-        people = order[done : done + max(1, room // futures)]
+        readable = MOST_TOKENS_PER_BATCH // lives.history.counts[order[done]]
+        people = order[done : done + max(1, min(room // futures, readable))]
         for first in range(0, futures, room):
             copies = range(first, min(first + room, futures))
             own_seed = int(np.random.default_rng([seed, done, first]).integers(2**62))
@@ -77,6 +78,10 @@ def _walk(
             )
         steps.append(walk.step())
     future, token, age = (torch.cat(parts).cpu().numpy() for parts in zip(*steps, strict=True))
-    order = np.argsort(future, kind="stable")
+    # In order of future. A day has each disease once, though the published network can draw it twice.
+    order = np.sort(
+        np.unique((future * NEVER + age) * network.outcomes + token, return_index=True)[1]
+    )
+    order = order[np.argsort(future[order], kind="stable")]
     expected = None if walk.expected is None else walk.expected.cpu().numpy()
     return future[order], token[order], age[order], expected

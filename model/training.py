@@ -6,19 +6,21 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
 
 from model import checkpoint
 from model.errors import ModelError
-from model.lives import Lives
+from model.lives import MOST_TOKENS_PER_BATCH, Lives
 from model.network import Network, best_device
 from model.presets import Recipe, network_class
 from model.team import Team
 
 STALLS_BEFORE_STOPPING = 4  # each halves the learning rate
 LEAST_GAIN = 0.003  # of all that has been gained so far; a check that gains less is a stall
+TOKENS_BY_OUTCOMES = 6_000_000  # in a piece of a batch, which bounds its memory
 NEWEST_CHECK = 0.1  # its weight in the moving average that the published schedule goes by
 
 
@@ -91,6 +93,11 @@ class Trainer:
     ) -> Network:
         """The best network found within `steps` and before `deadline`, on `time.monotonic`."""
         networks = {"network": self.network, "average": self.average, "best": self.best}
+
+        def save() -> None:
+            if resume_file and not self.team.rank:
+                checkpoint.save(resume_file, networks, self.optimiser, asdict(self.progress))
+
         started = time.monotonic()
         loss = self._validation_loss()
         deadline -= 1.5 * (time.monotonic() - started)  # leave time for the last check
@@ -103,10 +110,10 @@ class Trainer:
             self._step()
             if self.progress.step % self.recipe.steps_between_checks == 0:
                 self._check()
-                if resume_file and not self.team.rank:
-                    checkpoint.save(resume_file, networks, self.optimiser, asdict(self.progress))
+                save()
             report(self.progress)
         if self.progress.step % self.recipe.steps_between_checks:
+            save()  # before a check that a longer run would not make
             self._check(may_stall=False)
         return self.best
 
@@ -129,19 +136,17 @@ class Trainer:
         return self._order[batch * size : (batch + 1) * size]
 
     def _step(self) -> None:
-        people, progress, mine = self._next_people(), self.progress, self.team.share
+        people, progress = self._next_people(), self.progress
         progress.step += 1
         for group in self.optimiser.param_groups:
             group["lr"] = self.recipe.rate(progress.step, progress.stalls)
         rng = self._rng(2, progress.step)
         draws = rng.random((len(people), self.network.draws))
+        self.optimiser.zero_grad()
         with torch.random.fork_rng([self.network.device] if torch.cuda.is_available() else []):
             torch.manual_seed(int(rng.integers(2**62)) + self.team.rank)  # for dropout
-            loss, count = self.network.loss(
-                self.train.take(people[mine]), draws[mine], self.horizon
-            )
-        gradients = list(torch.autograd.grad(loss, self.weights))
-        totals = torch.stack([loss.detach(), loss.new_tensor(count)])
+            totals = self._losses(self.network, self.train, people, draws)
+        gradients = [cast(torch.Tensor, weight.grad) for weight in self.weights]
         self.team.add_up([totals, *gradients])
         norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
         self._demand_finite(float(totals[0] + norm))
@@ -149,12 +154,25 @@ class Trainer:
         torch._foreach_div_(
             gradients, max(float(totals[1]), float(norm) / self.recipe.largest_gradient, 1)
         )
-        for weight, gradient in zip(self.weights, gradients, strict=True):
-            weight.grad = gradient.contiguous()
         self.optimiser.step()
         pull = max(1 / self.recipe.steps_averaged, 5 / (progress.step + 5))
         with torch.no_grad():
             torch._foreach_lerp_([*self.average.parameters()], [*self.network.parameters()], pull)
+
+    def _losses(
+        self, network: Network, lives: Lives, people: np.ndarray, draws: np.ndarray
+    ) -> torch.Tensor:
+        """The sum and count of this process's share, a piece at a time. Gradients add up."""
+        totals, mine = torch.zeros(2, device=network.device), self.team.share
+        tokens = min(MOST_TOKENS_PER_BATCH, TOKENS_BY_OUTCOMES // network.outcomes)
+        for rows, piece in lives.take(people[mine]).batches(
+            2 * self.recipe.people_per_batch, tokens
+        ):
+            loss, count = network.loss(piece, draws[mine][rows], self.horizon)
+            if loss.requires_grad:
+                loss.backward()
+            totals += torch.stack([loss.detach(), loss.new_tensor(count)])
+        return totals
 
     def _check(self, may_stall: bool = True) -> None:
         loss, progress = self._validation_loss(), self.progress
@@ -178,11 +196,7 @@ class Trainer:
     @torch.no_grad()
     def _validation_loss(self) -> float:
         # The same draws each time, so that losses can be compared.
-        draws = self._rng(3).random((len(self.validation), self.network.draws))[self.team.share]
-        mine = self.validation.take(np.arange(len(self.validation))[self.team.share])
-        totals = torch.zeros(2, device=self.network.device)
-        for people, lives in mine.batches(2 * self.recipe.people_per_batch):
-            loss, count = self.average.loss(lives, draws[people], self.horizon)
-            totals += torch.stack([loss, loss.new_tensor(count)])
+        draws = self._rng(3).random((len(self.validation), self.network.draws))
+        totals = self._losses(self.average, self.validation, np.arange(len(draws)), draws)
         self.team.add_up([totals])
         return float(totals[0] / totals[1].clamp(min=1))

@@ -3,6 +3,7 @@
 import math
 import re
 from difflib import get_close_matches
+from itertools import compress
 
 import pyarrow as pa
 
@@ -22,6 +23,11 @@ def typed_life(vocabulary: Vocabulary, history: str, age: float) -> Lives:
     rows = {_read(entry, vocabulary, age) for entry in re.findall(r"[^\s,;]+", history)}
     if sum(token in SEX_TOKENS for _, token in rows) != 1:
         raise ModelError(f"A history has one of female, male and sex_unknown. {EXAMPLE}")
+    sex = next(SEX_TOKENS.index(token) for _, token in rows if token in SEX_TOKENS)
+    typed = {token for _, token in rows}
+    for outcome in compress(vocabulary.outcomes, vocabulary.impossible[sex]):
+        if outcome.token in typed:
+            raise ModelError(f"{outcome.token} occurs only in the {outcome.only_sex} sex.")
     if not vocabulary.repeats:
         diseases = {outcome.token for outcome in vocabulary.outcomes}
         firsts = {token: day for day, token in sorted(rows, reverse=True)}

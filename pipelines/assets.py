@@ -7,10 +7,9 @@ import dagster as dg
 
 from etl.duration import Duration
 from model.presets import Choice
-from pipelines import prediction, sampling, training, validation
-from pipelines.outputs import check_file, check_folder
+from pipelines import prediction, sampling, training
+from pipelines.outputs import VALIDATION, check_file, check_folder
 from pipelines.reports.data import write_data_report
-from pipelines.reports.validation import REPORT_KIND, write_validation_report
 from pipelines.resources import LAST_BUNDLE, SITES, Castalia
 from pipelines.starts import Starts
 from pipelines.workspace import write_json
@@ -29,6 +28,11 @@ class Training(Output):
     seed: int = 0
     layers: int | None = None
     width: int | None = None
+
+
+class Validation(Output):
+    home: str | None = None  # the bundle's validation folder from its own site
+    recalibrate: str | None = None  # where to write a recalibrated bundle
 
 
 class Prediction(Output):
@@ -115,12 +119,19 @@ def bundle(context: Context, config: Training, castalia: Castalia) -> dg.Materia
 
 
 @dg.asset(partitions_def=SITES, deps=[outcomes, bundle])
-def validation_report(context: Context, config: Output, castalia: Castalia) -> dg.MaterializeResult:
+def validation_report(
+    context: Context, config: Validation, castalia: Castalia
+) -> dg.MaterializeResult:
     """How a frozen bundle does on this site."""
+    from pipelines.validation.folder import write_validation
+
     build = castalia.build(context.partition_key)
     out, frozen = Path(config.out or build.folder / "validation"), castalia.frozen(build)
-    check_folder(out, REPORT_KIND)
-    summary = write_validation_report(build, frozen, validation.validate(build, frozen), out)
+    check_folder(out, VALIDATION)
+    home, recalibrated = (
+        Path(path) if path else None for path in (config.home, config.recalibrate)
+    )
+    summary = write_validation(build, frozen, out, home, recalibrated)
     return dg.MaterializeResult(
         metadata={"folder": dg.MetadataValue.path(out), "verdict": summary["verdict"]}
     )

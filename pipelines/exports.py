@@ -6,22 +6,28 @@ from pathlib import Path
 from etl import exports
 from etl.splits import SPLITS
 from etl.unmapped import write_worksheet
+from model.bundle import Bundle
 from pipelines.build import Build
 from pipelines.errors import InputError
 from pipelines.outputs import check_file, check_folder, new_file, new_folder
-from pipelines.workspace import PRIVATE
 
 # Each export, and the last gate that it must have passed.
 NEEDS = {
     "meds": "events",
     "unmapped": "events",  # it is needed most when the tokens gate fails
     "labels": "outcomes",
+    "predictions": "outcomes",
     "delphi-bin": "splits",
     "tokens": "tokens",
     "subjects": "tokens",
     **dict.fromkeys(SPLITS, "splits"),
 }
-FOLDERS = {"labels": exports.write_labels, "delphi-bin": exports.write_delphi, "meds": None}
+FOLDERS = {
+    "labels": exports.write_labels,
+    "delphi-bin": exports.write_delphi,
+    "meds": None,
+    "predictions": None,
+}
 
 
 def check_export(build: Build, what: str, out: Path) -> None:
@@ -33,11 +39,15 @@ def check_export(build: Build, what: str, out: Path) -> None:
         check_file(out, build.extract_files())
 
 
-def export(build: Build, what: str, out: Path) -> None:
+def export(build: Build, what: str, out: Path, bundle: Path | None) -> None:
     build.demand(NEEDS[what])
     with new_folder(out, f"{what} export") if what in FOLDERS else new_file(out) as draft:
         if what == "meds":
             shutil.copytree(build["events"].data / "meds", draft, dirs_exist_ok=True)
+        elif bundle:
+            from pipelines.validation.exports import write_predictions
+
+            write_predictions(build, Bundle.load(bundle), draft)
         elif what == "unmapped":
             write_worksheet(build.make("tokens").data, draft)
         else:
@@ -48,5 +58,3 @@ def export(build: Build, what: str, out: Path) -> None:
                     exports.write_subjects(engine, draft)
                 else:
                     exports.write_tokens(engine, what, draft)
-        if what in FOLDERS:
-            draft.chmod(PRIVATE)

@@ -8,12 +8,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from model.bundle import Bundle
-from model.lives import NEVER, first_ages
+from model.lives import NEVER
 from pipelines import progress
-from pipelines.outputs import new_file
+from pipelines.outputs import STAYS, new_file
+from pipelines.sampling import check_total
 from pipelines.starts import Starts
 
-SCHEMA = pa.schema({"source_id": pa.string(), "token": pa.string(), "risk": pa.float32()})
+SCHEMA = pa.schema(
+    {"source_id": pa.string(), "token": pa.string(), "risk": pa.float32()}, {"notice": STAYS}
+)
 
 
 def write_risks(
@@ -37,6 +40,7 @@ def risk_tables(
     from model.sampling import simulated_risks
 
     vocabulary, network = bundle.vocabulary, bundle.network
+    check_total(len(starts.age) * (futures or 0))
     tokens = pa.array(vocabulary.tokens)
     for people, lives in starts.lives.batches(PEOPLE_PER_BATCH):
         age = starts.age[people]
@@ -45,7 +49,7 @@ def risk_tables(
         else:
             risks = model_risks(network, lives, age, 0 * age, np.full(len(age), days))
         risks[vocabulary.impossible[lives.sex + 1]] = 0
-        still_free = first_ages(lives.history, risks.shape[1]) == NEVER
+        still_free = lives.onsets(possible_only=False) == NEVER
         person, outcome = np.nonzero(still_free & vocabulary.learnt)
         columns = [
             starts.source_ids.take(people[person]),

@@ -15,7 +15,6 @@ from pipelines import progress
 from pipelines.errors import InputError
 from pipelines.outputs import new_folder
 from pipelines.starts import Starts
-from pipelines.workspace import PRIVATE
 
 if TYPE_CHECKING:
     from model.sampling import Futures
@@ -68,7 +67,6 @@ def write_samples(
     with progress.step("sampling") as update, new_folder(out, KIND) as draft:
         name = f"lives sampled from the model of {bundle.origin['site']}"
         write_futures(shards(update), bundle.vocabulary.tokens, name, draft)
-        draft.chmod(PRIVATE)
     return counts
 
 

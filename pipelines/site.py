@@ -4,9 +4,16 @@ import tomllib
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated, Any, Self, get_args
 
-from pydantic import BaseModel, Field, ValidationError, create_model
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    create_model,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from etl import settings
@@ -14,8 +21,38 @@ from etl.sources import SOURCES
 from expectations.suites import Tolerances
 from pipelines.errors import InputError
 
+PAPER_GROUPS = {
+    "cardiovascular": ("I20-I25", "I63", "I64", "G45"),
+    "dementia": ("F00", "F01", "F03", "G30", "G31"),
+}
+
+
+class Validating(settings.Settings):
+    """What a validation adds for this site."""
+
+    people: settings.SitePath | None = None
+    id: str = "source_id"
+    subgroups: Annotated[tuple[str, ...], BeforeValidator(settings.as_list)] = ()
+    groups: dict[str, tuple[settings.CategoryRange, ...]] = Field(default_factory=dict)
+    scores: dict[str, str] = Field(default_factory=dict)  # a column, and the group that it predicts
+
+    @property
+    def all_groups(self) -> dict[str, tuple[str, ...]]:
+        return PAPER_GROUPS | self.groups
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if (self.subgroups or self.scores) and not self.people:
+            raise ValueError("subgroups and scores are columns of a file; name it as `people`")
+        if "death" in self.groups or {"sex", "age"} & set(self.subgroups):
+            raise ValueError("the group death, and the subgroups sex and age, are always there")
+        if unknown := set(self.scores.values()) - {*self.all_groups, "death"}:
+            raise ValueError(f"scores name {', '.join(sorted(unknown))}, which `groups` lacks")
+        return self
+
 
 class Site(settings.Site):
+    validation: Validating = Validating()
     population: str | None = None
     gates: Tolerances = Tolerances()
 

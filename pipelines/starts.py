@@ -29,6 +29,13 @@ class Starts:
         own = self.age[people], self.source_ids.take(people), self.birth_dates[people]
         return Starts(self.lives.take(people), *own, self.attrition)
 
+    def one(self, source_id: str) -> "Starts":
+        if (place := self.source_ids.index(source_id.strip()).as_py()) < 0:
+            raise InputError(
+                "Nobody with that id is alive, followed and of the bundle's ages on that day."
+            )
+        return self.take(np.array([place]))
+
     def some(self, people: int | None, seed: int) -> "Starts":
         return self.take(np.sort(np.random.default_rng(seed).permutation(len(self.age))[:people]))
 

@@ -81,7 +81,8 @@ def train(
         raise GateFailed(verdict.message())
     if not team.rank:
         save_bundle(bundle, out)
-        resume_file.unlink(missing_ok=True)
+        if run["converged"] or run["step"] == steps:  # else more time can take it further
+            resume_file.unlink(missing_ok=True)
     return bundle
 
 
@@ -93,20 +94,27 @@ def judge_bundle(bundle: Bundle, build: Build) -> Verdict:
 
 
 def _origin(build: Build) -> dict[str, Any]:
-    site, facts, events = build.site, build["splits"].summary.facts, build["events"].summary
+    site, facts = build.site, build["splits"].summary.facts
     return {
         "site": site.name,
-        "population": site.population_name,
+        **population(build),
         **made_now(),
-        "extract_fingerprint": build.fingerprint,
-        "population_sketch": sketch(
-            events.facts["place_sums"], total(events.counts["people"], "people")
-        ),
         "data_versions": build.keys,
         "token_rules": site.tokens.model_dump(mode="json"),
         "cohort": cohort_settings(build),
         "training_end": facts["training_end"],
         "changed_tolerances": site.gates.changed(),
+    }
+
+
+def population(build: Build) -> dict[str, Any]:
+    """What a bundle keeps, to know the people that it learnt from."""
+    events = build["events"].summary
+    people = total(events.counts["people"], "people")
+    return {
+        "population": build.site.population_name,
+        "extract_fingerprint": build.fingerprint,
+        "population_sketch": sketch(events.facts["place_sums"], people),
     }
 
 

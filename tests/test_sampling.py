@@ -118,11 +118,12 @@ def test_a_future_keeps_the_rules():
 
 def test_diagnoses_share_days_at_unchanged_rates():
     net = network(constant=True, vocabulary=REPEATING)
-    net.company.bias.data.fill_(math.log(2))  # three diagnoses a day, on average
+    net.company.bias.data.fill_(math.log(0.25))  # 1.25 diagnoses a day, on average
     net.bias.data[-1] = -30
     found = events(net, lives(MAN, vocabulary=REPEATING), 1461, 4000)
-    assert len(found) / 4000 / 4 == pytest.approx(sum(RATES.values()) - 0.1, rel=0.05)
-    assert len(found) / len({(row[1], row[3]) for row in found}) == pytest.approx(3, rel=0.05)
+    assert len(found) / 4000 / 4 == pytest.approx(sum(RATES.values()) - 0.1, rel=0.03)
+    assert len(found) / len({(row[1], row[3]) for row in found}) == pytest.approx(1.25, rel=0.03)
+    assert len(set(found)) == len(found)
 
 
 def test_a_future_that_runs_away_is_refused(monkeypatch):

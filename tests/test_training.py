@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from model import training
 from model.bundle import Bundle
 from model.errors import ModelError
 from model.presets import PUBLISHED
@@ -79,3 +80,24 @@ def test_a_loss_that_is_not_finite_stops_training():
     run.network.bias.data[1] = math.nan
     with pytest.raises(ModelError, match="not finite"):
         run.run()
+
+
+def test_a_step_taken_in_pieces_is_the_same_step(monkeypatch):
+    whole, pieces = trainer(), trainer()
+    whole.run(steps=5)
+    monkeypatch.setattr(training, "TOKENS_BY_OUTCOMES", 400)
+    pieces.run(steps=5)
+    torch.testing.assert_close(
+        pieces.network.state_dict(), whole.network.state_dict(), atol=1e-5, rtol=0
+    )
+
+
+def test_a_run_whose_time_ran_out_goes_on(tmp_path, monkeypatch):
+    first, second, whole = trainer(), trainer(), trainer()
+    whole.run(steps=12)
+    monkeypatch.setattr(time, "monotonic", lambda: first.progress.step)
+    first.run(deadline=7, resume_file=tmp_path / "state")
+    steps = []
+    second.run(steps=12, resume_file=tmp_path / "state", report=lambda p: steps.append(p.step))
+    assert steps == [8, 9, 10, 11, 12]
+    torch.testing.assert_close(second.best.state_dict(), whole.best.state_dict(), rtol=0, atol=0)

@@ -40,6 +40,8 @@ def import_network(
         raise ModelError(f"{file} has {size} tokens, but the labels have {len(tokens)} lines.")
     try:
         shape = Shape(settings["n_layer"], settings["n_embd"], settings["n_head"], gelu="tanh")
+        if shape.heads < 1 or shape.width % shape.heads:
+            raise ModelError(f"In {file}, {shape.heads} heads do not divide the width.")
         network = DelphiNetwork(vocabulary, shape, size)
         network.transformer.load_state_dict(_renamed(stored))
     except (KeyError, TypeError, RuntimeError):
@@ -65,7 +67,7 @@ def _load(file: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
         checkpoint = torch.load(file, "cpu", weights_only=True)
     except UnpicklingError:
         raise ModelError(
-            f"{file} is not a checkpoint of tensors and plain values alone, so it is not read."
+            f"{file} is damaged, or holds more than tensors and plain values, so it is not read."
         ) from None
     except (RuntimeError, EOFError, KeyError, IndexError, ValueError):
         raise ModelError(f"{file} is not a whole PyTorch checkpoint.") from None

@@ -57,7 +57,9 @@ class DelphiNetwork(Network):
             (self.transformer.embedding.weight @ states.T).clamp_(max=-math.log(LEAST_WAIT)).exp_()
         )
         summed = each.new_zeros(self.outcomes + 2, len(states))
-        return summed.index_add_(0, self.columns, each, alpha=YEAR)[:-1].T.contiguous()
+        summed.index_add_(0, self.columns, each, alpha=YEAR)
+        summed[: self.outcomes] *= self.recalibration.exp()[:, None]
+        return summed[:-1].T.contiguous()
 
     def read_inputs(self, steps: Sequences) -> Tensor:
         """The state at each of `steps.inputs`, which sees no token of its target's day."""

@@ -121,7 +121,9 @@ class HazardNetwork(Network):
         mortality = torch.cat([hidden, age_sex, *clocks], 1) @ self.mortality[:, None]
         weights = torch.cat([tied, self.baseline.coefficients, self.everything_and_death])
         log_rates = torch.addmm(
-            self.bias, torch.cat([reading, age_sex, level, mortality], 1), weights
+            self.bias + self.recalibration,
+            torch.cat([reading, age_sex, level, mortality], 1),
+            weights,
         )
         return log_rates, self.company(hidden.detach())[:, 0]
 

@@ -21,7 +21,7 @@ class HazardWalk(Walk):
     As in training, all of a day's are drawn from `known`, the state before that day.
     """
 
-    rows = (*Walk.rows, "sex", "known", "latest", "more")
+    rows = (*Walk.rows, "sex", "known", "latest", "more", "today")
 
     def __init__(self, network: "HazardNetwork", start: Start) -> None:
         super().__init__(network, start, network.again.exp() * network.vocabulary.repeats)
@@ -33,6 +33,7 @@ class HazardWalk(Walk):
         self.known = self.latest = torch.cat([attended, rest], 1)
         self.sex = network.tensor(lives.sex)[self.person]
         self.more = torch.zeros_like(self.person, dtype=torch.bool)
+        self.today = torch.zeros_like(self.had)  # with repeats, what a day has brought so far
 
     def draw(self) -> Tensor:
         tokens = torch.full_like(self.person, NO_EVENT)
@@ -50,6 +51,8 @@ class HazardWalk(Walk):
                 known[:, :-1].chunk(3, 1), self.sex[rows], moment, moment - known[:, -1], 0 * moment
             )
             rates = log_rates.clamp_(max=8).exp_().mul_(self.weight[rows])
+            if self.network.vocabulary.repeats:
+                rates.masked_fill_(self.today[rows], 0)
             diseases, death, company = rates[:, :-1].sum(1), rates[:, -1], company.sigmoid()
             days_rate = death + diseases * (1 - company)
             more = more & (diseases > 0)
@@ -63,6 +66,9 @@ class HazardWalk(Walk):
             dies = ~more[hit] & (self.uniform(hit) * days_rate[hit] < death[hit])
             tokens[rows[hit]] = self.pick(rates[hit, :-1]).masked_fill(dies, len(self.again) - 1)
             self.more[rows] = is_hit & (self.uniform(rows) < company)
+            if self.network.vocabulary.repeats:
+                self.today[rows[hit], tokens[rows[hit]]] = True
+                self.today[rows[~self.more[rows]]] = False
             rows = rows[~is_hit & ~is_over]
         return tokens
 

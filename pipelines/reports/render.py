@@ -12,7 +12,13 @@ def count(number: int | None) -> str:
 
 
 def interval(estimate: dict[str, float], spec: str = ".3f") -> str:
-    return "{:{s}} ({:{s}} to {:{s}})".format(*estimate.values(), s=spec)
+    return "{value:{s}} ({low:{s}} to {high:{s}})".format(**estimate, s=spec)
+
+
+def cell(value: Any) -> str:
+    if isinstance(value, dict):
+        return interval(value)
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
 
 
 def setting(value: Any) -> str:
@@ -31,5 +37,5 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"count": count, "interval": interval, "setting": setting}
+    environment.filters |= {"cell": cell, "count": count, "interval": interval, "setting": setting}
     return environment.get_template(template).render(values)

@@ -1,40 +1,27 @@
-"""The command line: each command calls the function of its name, and says what came of it."""
+"""The commands that make a model, judge it and use it."""
 
-import gc
-import signal
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import castalia as api
-from model.team import Team
-from pipelines.errors import CastaliaError, InputError
-
-app = typer.Typer(
-    help="From a health system's records to a validated disease-trajectory model.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,  # they can print local variables, which hold patients' values
+from castalia.cli.options import (
+    Age,
+    AnySite,
+    At,
+    Bundle,
+    History,
+    Horizon,
+    Out,
+    Seed,
+    Site,
+    Workspace,
 )
-
-Site = Annotated[Path, typer.Argument(metavar="SITE.toml", help="The site file.")]
-Bundle = Annotated[Path, typer.Argument(metavar="BUNDLE", help="A folder that `train` wrote.")]
-Out = Annotated[Path, typer.Option(help="Where to write.")]
-Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
-AnySite = Annotated[Path | None, typer.Argument(metavar="[SITE.toml]", help="The site file.")]
-At = Annotated[str | None, typer.Option(metavar="DATE", help="Use history up to this day.")]
-History = Annotated[
-    str | None, typer.Option(help='In place of a site, as in "female I10@52 bmi_high@55".')
-]
-Workspace = Annotated[
-    Path | None,
-    typer.Option(help="Where builds are kept. Else CASTALIA_WORKSPACE, else ./castalia-workspace."),
-]
+from model.team import Team
+from pipelines.errors import InputError
 
 
-@app.command()
 def demo(
     out: Out = Path("castalia-demo"),
     people: Annotated[int, typer.Option(help="In each simulated system.")] = 40_000,
@@ -49,74 +36,6 @@ def demo(
         _say_verdict(validation)
 
 
-@app.command()
-def init(
-    site: Annotated[Path, typer.Argument(metavar="SITE.toml", help="The site file to write.")],
-    path: Annotated[
-        str, typer.Option(help="A folder, a zip or DuckDB file, or a postgresql:// url.")
-    ],
-    source: Annotated[str | None, typer.Option(help="Else it is recognised.")] = None,
-    schema: Annotated[str | None, typer.Option(help="Of a database.")] = None,
-    encoding: Annotated[str, typer.Option(help="Of text files: or latin-1, utf-16.")] = "utf-8",
-    workspace: Workspace = None,
-) -> None:
-    """Look at an extract and write a commented site file."""
-    proposed = api.init(
-        site, path, source=source, schema=schema, encoding=encoding, workspace=workspace
-    )
-    print(f"Wrote {proposed.site}:\n\n{proposed.site.read_text(encoding='utf-8')}")
-    if proposed.problems:
-        print("This would still stop a build:", *proposed.problems, sep="\n- ")
-    else:
-        print(f"Next: castalia build {site}")
-
-
-@app.command()
-def check(site: Site, workspace: Workspace = None) -> None:
-    """Find in seconds what would stop a build."""
-    looked_at = (
-        "the extract"
-        if api.check(site, workspace=workspace).every_row
-        else "the headers or samples"
-    )
-    print(f"Nothing in {looked_at} would stop a build.")
-
-
-@app.command()
-def build(
-    site: Site,
-    engine: Annotated[
-        str | None, typer.Option(help="duckdb or spark. Else the site file's, else duckdb.")
-    ] = None,
-    workspace: Workspace = None,
-) -> None:
-    """Build events, tokens and splits behind their gates, and write the data report."""
-    built = api.build(site, engine=engine, workspace=workspace)
-    print(
-        f"{built.people:,} people, {built.events:,} events, {built.tokens:,} tokens. All gates passed."
-    )
-    if built.dropped_people or built.dropped_rows:
-        print(f"Dropped: {built.dropped_people:,} people, {built.dropped_rows:,} rows.")
-    print(f"Data report: {built.report}")
-
-
-@app.command()
-def export(
-    site: Site,
-    what: Annotated[
-        str,
-        typer.Argument(
-            help="meds, labels, delphi-bin, tokens, subjects, train, validation, longitudinal or unmapped."
-        ),
-    ],
-    out: Out,
-    workspace: Workspace = None,
-) -> None:
-    """Write built data for other tools. It is person-level, and stays on site."""
-    print(f"Wrote {api.export(site, what, out, workspace=workspace)}")
-
-
-@app.command()
 def train(
     site: Site,
     out: Out,
@@ -146,11 +65,10 @@ def train(
         workspace=workspace,
     )
     if not Team.here().rank:
-        why = "to the end" if trained.converged else "until the limit"
+        why = "to the end" if trained.converged else "until the limit; validate it before any use"
         print(f"Trained for {trained.steps:,} steps, {why}.\nBundle: {trained.bundle}")
 
 
-@app.command()
 def import_delphi(
     checkpoint: Annotated[Path, typer.Argument(help="A ckpt.pt that Delphi's train.py wrote.")],
     labels: Annotated[Path, typer.Option(help="The labels.csv that it was trained with.")],
@@ -161,21 +79,33 @@ def import_delphi(
     print(*imported.notes, f"Bundle: {imported.bundle}", sep="\n")
 
 
-@app.command()
-def validate(bundle: Bundle, site: Site, out: Out, workspace: Workspace = None) -> None:
+def validate(
+    bundle: Bundle,
+    site: Site,
+    out: Out,
+    home: Annotated[
+        Path | None, typer.Option(help="Its report from its own site, to compare with.")
+    ] = None,
+    recalibrate: Annotated[
+        Path | None,
+        typer.Option(metavar="BUNDLE", help="Write one that is fitted to this site's rates."),
+    ] = None,
+    workspace: Workspace = None,
+) -> None:
     """Score a frozen bundle on a site, and write a report that may leave it."""
-    _say_verdict(api.validate(bundle, site, out, workspace=workspace))
+    _say_verdict(
+        api.validate(bundle, site, out, home=home, recalibrate=recalibrate, workspace=workspace)
+    )
 
 
-@app.command()
 def predict(
     bundle: Bundle,
     site: AnySite = None,
     at: At = None,
     out: Annotated[Path | None, typer.Option(help="Where to write a site's risks.")] = None,
-    horizon: Annotated[str, typer.Option(help="Such as 30d, 6m or 1y.")] = "1y",
+    horizon: Horizon = "1y",
     history: History = None,
-    age: Annotated[float | None, typer.Option(help="At the end of the typed history.")] = None,
+    age: Age = None,
     top: Annotated[int, typer.Option(min=1, help="How many of its risks to print.")] = 15,
     futures: Annotated[int | None, typer.Option(help="Simulate so many for each person.")] = None,
     seed: Seed = 0,
@@ -207,7 +137,6 @@ def predict(
         raise InputError("Give either SITE.toml with --at and --out, or --history with --age.")
 
 
-@app.command()
 def sample(
     bundle: Bundle,
     out: Out,
@@ -244,27 +173,7 @@ def sample(
     print(f"They stay on site: {sampled.folder}")
 
 
-@app.command()
-def ui(
-    sites: Annotated[list[Path] | None, typer.Argument(help="Site files to add.")] = None,
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 3000,
-    workspace: Workspace = None,
-) -> None:
-    """Serve Dagster's web interface, on this machine only."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the server is stopped too
-    api.ui(*sites or [], port=port, workspace=workspace)
-
-
 def _say_verdict(validation: api.Validated) -> None:
     summary = validation.summary
     print(f"\n{summary['site']}: {summary['verdict']}", *summary["findings"], sep="\n")
     print(f"Report: {validation.report}")
-
-
-def main() -> None:
-    gc.set_threshold(200_000)  # else it combs through the imports again and again
-    try:
-        app()
-    except CastaliaError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(error.exit_status)

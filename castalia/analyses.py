@@ -1,0 +1,200 @@
+"""The functions of the API for the papers' further analyses. Each returns the path of its page."""
+
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from castalia.arguments import (
+    PathLike,
+    as_day,
+    as_duration,
+    as_path,
+    check_positive,
+    check_seed,
+    open_runner,
+)
+from pipelines.errors import InputError, as_input_errors
+
+if TYPE_CHECKING:
+    from model.bundle import Bundle
+    from pipelines.build import Build
+    from pipelines.starts import Starts
+
+STUDIES = ("scaling", "ablations", "occurrences", "futures", "synthetic")
+MOST_YEARS, MOST_REPLICATES = 30, 100
+
+
+@as_input_errors()
+def pool(*reports: PathLike, out: PathLike) -> Path:
+    """Pool one bundle's validation folders from several sites into a forest plot."""
+    from pipelines.analyses.pool import pool
+
+    pool([*map(as_path, reports)], as_path(out))
+    return _page(out)
+
+
+@as_input_errors()
+def explain(
+    bundle: PathLike,
+    site: PathLike | None = None,
+    *,
+    out: PathLike,
+    person: str | None = None,
+    at: date | str | None = None,
+    history: str | None = None,
+    age: float | None = None,
+    token: str | None = None,
+    horizon: str = "1y",
+    people: int = 2000,
+    seed: int = 0,
+    workspace: PathLike | None = None,
+) -> Path:
+    """Explain the risks of a `person` or a typed `history`; else the model, from a site's `people`."""
+    from pipelines.analyses.explain import explain_model, explain_person
+    from pipelines.outputs import EXPLANATION
+
+    check_positive(people=people)
+    check_seed(seed)
+    length, is_one = as_duration(horizon), person is not None or history is not None
+    if not is_one and (token or age is not None or not site):
+        raise InputError("Give a site, with or without a `person`; or a `history` and its `age`.")
+    build, frozen = _open(bundle, None if history else site, out, EXPLANATION, workspace)
+    frozen.reach.check_horizon(length.nominal_days, "Choose a shorter horizon.")
+    starts = _starts(build, frozen, person, at, history, age)
+    if is_one:
+        explain_person(frozen, starts, token, length, seed, as_path(out))
+    else:
+        explain_model(frozen, starts.some(people, seed), length, seed, as_path(out))
+    return _page(out)
+
+
+@as_input_errors()
+def similar(
+    bundle: PathLike,
+    site: PathLike,
+    *,
+    out: PathLike,
+    person: str | None = None,
+    at: date | str | None = None,
+    history: str | None = None,
+    age: float | None = None,
+    neighbours: int = 20,
+    workspace: PathLike | None = None,
+) -> Path:
+    """Find the site's histories nearest to a `person`'s or a typed one, and what followed them."""
+    from pipelines.analyses.similar import write_similar
+    from pipelines.outputs import SIMILAR
+
+    check_positive(neighbours=neighbours)
+    if person is None and history is None:
+        raise InputError("Give a `person`, or a `history` and its `age`.")
+    build, frozen = _open(bundle, site, out, SIMILAR, workspace)
+    assert build
+    write_similar(
+        build, frozen, _starts(build, frozen, person, at, history, age), neighbours, as_path(out)
+    )
+    return _page(out)
+
+
+@as_input_errors()
+def burden(
+    bundle: PathLike,
+    site: PathLike,
+    *,
+    out: PathLike,
+    years: int = 10,
+    by: str = "sex",
+    futures: int = 10,
+    seed: int = 0,
+    workspace: PathLike | None = None,
+) -> Path:
+    """Project cases and years lived with each disease from the end of the data, and back-test that."""
+    from pipelines.analyses.burden import write_burden
+    from pipelines.outputs import BURDEN
+
+    check_seed(seed)
+    if not (1 <= years <= MOST_YEARS and 2 <= futures <= MOST_REPLICATES):
+        raise InputError(f"years must be 1 to {MOST_YEARS}, and futures 2 to {MOST_REPLICATES}.")
+    build, frozen = _open(bundle, site, out, BURDEN, workspace)
+    assert build
+    write_burden(build, frozen, years, by, futures, seed, as_path(out))
+    return _page(out)
+
+
+@as_input_errors()
+def study(
+    site: PathLike,
+    what: str,
+    *,
+    out: PathLike,
+    preset: str = "default",
+    minutes: float | None = None,
+    seed: int = 0,
+    workspace: PathLike | None = None,
+) -> Path:
+    """Run the experiment scaling, ablations, occurrences, futures or synthetic on a site."""
+    from model.presets import Choice
+    from pipelines.outputs import STUDY, check_folder
+
+    if what not in STUDIES:
+        raise InputError(f"There is no study {what!r}. Choose from {', '.join(STUDIES)}.")
+    check_positive(minutes=minutes)
+    check_seed(seed)
+    check_folder(as_path(out), STUDY)
+    choice, runner = Choice(preset, seed), open_runner(site, workspace)
+    runner.run("train", until="vocabulary")
+    runner.build.demand("outcomes")
+    from pipelines.analyses import sampled_lives, study
+    from pipelines.analyses.page import write_page
+
+    runs = (
+        study.scaling,
+        study.ablations,
+        study.occurrences,
+        sampled_lives.futures,
+        sampled_lives.synthetic,
+    )
+    sections = runs[STUDIES.index(what)](study.Study(runner.build, choice, minutes))
+    tables = {section.title.lower().replace(" ", "-"): list(section.rows) for section in sections}
+    write_page(
+        as_path(out), STUDY, f"Study of {what} at {runner.build.site.name}", sections, tables
+    )
+    return _page(out)
+
+
+def _open(
+    bundle: PathLike, site: PathLike | None, out: PathLike, kind: str, workspace: PathLike | None
+) -> "tuple[Build | None, Bundle]":
+    from model.bundle import Bundle
+    from pipelines.outputs import check_folder
+
+    check_folder(as_path(out), kind)
+    runner = open_runner(site, workspace, bundle) if site else None
+    if runner and not runner.build.is_judged("tokens"):
+        runner.run("build", until="tokens")
+    return runner.build if runner else None, Bundle.load(as_path(bundle))
+
+
+def _starts(
+    build: "Build | None",
+    bundle: "Bundle",
+    person: str | None,
+    at: date | str | None,
+    history: str | None,
+    age: float | None,
+) -> "Starts":
+    from pipelines.starts import Starts
+
+    if history is not None and age is not None and person is None and at is None:
+        return Starts.typed(bundle, history, age)
+    if history is not None or age is not None or not build:
+        raise InputError(
+            "A `history` goes with an `age`; a `person` with a site, and perhaps `at`."
+        )
+    build.demand("tokens")
+    starts = Starts.of_site(build, bundle, as_day(at) if at else build.data_end)
+    return starts if person is None else starts.one(str(person))
+
+
+def _page(out: PathLike) -> Path:
+    return as_path(out) / "report.html"

@@ -1,0 +1,47 @@
+"""The command line: each command calls the function of its name, and says what came of it."""
+
+import gc
+import sys
+
+import typer
+
+from castalia.cli import analyses, data, models
+from pipelines.errors import CastaliaError
+
+PANELS = {
+    "Data": (data.init, data.check, data.build, data.export, data.ui),
+    "Models": (
+        models.demo,
+        models.train,
+        models.import_delphi,
+        models.validate,
+        models.predict,
+        models.sample,
+    ),
+    "Analyses": (
+        analyses.pool,
+        analyses.explain,
+        analyses.similar,
+        analyses.burden,
+        analyses.study,
+    ),
+}
+
+app = typer.Typer(
+    help="From a health system's records to a validated disease-trajectory model.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they can print local variables, which hold patients' values
+)
+for panel, commands in PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def main() -> None:
+    gc.set_threshold(200_000)  # else it combs through the imports again and again
+    try:
+        app()
+    except CastaliaError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)

@@ -1,0 +1,1 @@
+"""The papers' further analyses, each of which writes one folder with a page."""

@@ -1,0 +1,136 @@
+"""The studies of sampled lives: against observed futures, and as the only training data."""
+
+import numpy as np
+
+from model.bundle import Bundle
+from model.burden import observed_cases
+from model.evaluation.cohort import Cohort
+from model.likeness import as_lives, diseases_had, nearest_lives
+from model.lives import YEAR, Lives, Ragged
+from model.sampling import sample
+from model.typed import days_of
+from pipelines.analyses.page import Section
+from pipelines.analyses.study import Study, comparison
+from pipelines.disclosure import rounded
+from pipelines.errors import InputError
+from pipelines.reports import charts
+from pipelines.starts import Starts
+from pipelines.validation.people import Panel, at_most
+
+FROM_AGE, YEARS, MOST_PEOPLE = 60, 20, 100_000
+LIVES_CHECKED, FEWEST_DISEASES = 2000, 5
+COPY = 0.9  # the overlap from which a life counts as a copy
+
+
+def futures(study: Study) -> list[Section]:
+    build, bundle = study.build, study.train("the model")
+    bundle.reach.check_age(FROM_AGE)
+    with build.reading("tokens") as engine:
+        lives = Panel.of(engine, build, bundle, [build.site.cohort.salt], MOST_PEOPLE).lives
+    span, least = days_of(YEARS), build.site.cohort.min_cases
+    if not len(
+        real := Cohort.at(lives, np.full(len(lives), days_of(FROM_AGE)), 0, span, bundle.reach)
+    ):
+        raise InputError(f"No longitudinal person was at risk at age {FROM_AGE}.")
+    new = _sampled(bundle, real.history, real.age, real.age + span, study.choice.seed)
+    # Real lives are seen for different times, so the comparison ends where half of them do.
+    days = int(min(span, max(YEAR, np.median(real.followed))))
+    within = Cohort(
+        real.history, real.later, real.age, real.start, 0 * real.end + days, real.followed
+    )
+    observed, seen = observed_cases(within)
+    sampled, _ = observed_cases(
+        Cohort(real.history, new, real.age, real.start, within.end, within.end)
+    )
+    incidence = [
+        {"token": outcome.token, "sampled": int(sampled[i]), "observed": rounded(observed[i])}
+        for i, outcome in enumerate(bundle.vocabulary.outcomes)
+        if seen[i] >= least and sampled[i]
+    ]
+    onsets, own = real.onsets(), np.zeros((len(real), bundle.network.outcomes), bool)
+    own[new.person, new.values[:, 0]] = True
+    stranger = np.arange(len(real))
+    for sex in np.unique(real.history.sex):
+        stranger[real.history.sex == sex] = np.roll(stranger[real.history.sex == sex], 1)
+    hits = []
+    for year in range(YEARS):
+        rows = (onsets.day > year * YEAR) & (onsets.day <= (year + 1) * YEAR)
+        person, outcome = onsets.person[rows], onsets.outcome[rows]
+        for whose, found in [("their own", person), ("another's", stranger[person])] * (
+            len(person) >= least
+        ):
+            share = (rounded(own[found, outcome].sum()) or 0) / (rounded(len(person)) or 1)
+            hits.append({"year": year + 1, "future": whose, "share": round(share, 3)})
+    return [
+        Section(
+            "Incidence",
+            f"Cases in the {days / YEAR:.1f} years after age {FROM_AGE}, among {rounded(len(real)) or 'few'}"
+            " longitudinal people with one future each. Drop-out is made up for by weighting.",
+            [
+                charts.against_diagonal(
+                    incidence,
+                    ("sampled", "Sampled cases"),
+                    ("observed", "Observed cases"),
+                    log=True,
+                )
+            ],
+            incidence,
+        ),
+        Section(
+            "Hits",
+            f"The share of each year's real diagnoses that are in a sampled future of {YEARS} years: the"
+            " person's own, or that of another of the same sex.",
+            [
+                charts.lines(
+                    hits, ("year", f"Year after age {FROM_AGE}"), ("share", "Share found"), "future"
+                )
+            ],
+            hits,
+        ),
+    ]
+
+
+def synthetic(study: Study) -> list[Section]:
+    (train, validation), teacher = study.lives, study.train("on real lives")
+    start = Starts.newborn(teacher, len(train) + len(validation), teacher.reach.youngest)
+    # Each ends at the age at which a real life does, so that the two are equally long.
+    ends = np.concatenate([own.exposure.values[:, 1] for own in study.lives])
+    end = (
+        np.random.default_rng(study.choice.seed)
+        .choice(ends, len(start.age))
+        .clip(min=start.age + 1)
+    )
+    new = _sampled(teacher, start.lives, start.age, end, study.choice.seed)
+    made = as_lives(start.lives, start.age, end, new)
+    parts = [made.take(people) for people in np.split(np.arange(len(made)), [len(train)])]
+    pupil = study.train("on synthetic lives", parts)
+    copies = []
+    for name, own in [("synthetic", parts[0]), ("real, not trained on", validation)]:
+        some = own.take(at_most(np.arange(len(own)), 4 * LIVES_CHECKED))
+        long = np.flatnonzero(diseases_had(some).sum(1) >= FEWEST_DISEASES)[:LIVES_CHECKED]
+        if rounded(len(long)):
+            overlap = nearest_lives(some.take(long), train)
+            copies.append(
+                {
+                    "lives": name,
+                    "checked": rounded(len(long)),
+                    "near_copies": rounded((overlap >= COPY).sum()),
+                    "mean_overlap": round(float(overlap.mean()), 3),
+                }
+            )
+    text = (
+        f"For lives with {FEWEST_DISEASES} diseases or more, the overlap (Jaccard) with the nearest"
+        f" training life; from {COPY} it is a near copy. Synthetic lives that are nearer than unseen"
+        " real ones are a sign of copying. That they are not does not prove them safe to release."
+    )
+    rows = [*map(study.judge, (teacher, pupil))]
+    return [comparison("Training on synthetic lives alone", "Both are judged on real people.", rows),
+            Section("Copied lives", text, rows=copies)]  # fmt: skip
+
+
+def _sampled(bundle: Bundle, lives: Lives, age: np.ndarray, end: np.ndarray, seed: int) -> Ragged:
+    batches = list(sample(bundle.network, lives, age, end, 1, seed))
+    person = np.concatenate([batch.people[batch.future] for batch in batches])
+    values = np.concatenate([np.column_stack([batch.token, batch.age]) for batch in batches])
+    order = np.argsort(person, kind="stable")
+    return Ragged(person[order], values[order], len(lives))

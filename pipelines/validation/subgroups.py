@@ -1,0 +1,108 @@
+"""Whether the model does as well for everyone."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.special import chdtrc
+
+from etl.summary import Row
+from model.evaluation.cohort import Cohort
+from model.evaluation.estimates import chi_squared
+from model.evaluation.result import Evaluation
+from model.vocabulary import SEXES
+from pipelines.disclosure import is_small, rounded
+from pipelines.reports.tables import flat
+from pipelines.validation.figures import aucs, overview
+from pipelines.validation.judging import Judge
+from pipelines.validation.people import at_most
+
+# A level's name is the site's own text, so only a common one is shown.
+FEWEST_IN_LEVEL, MOST_LEVELS = 100, 12
+MOST_SOURCES, PEOPLE_BY_SOURCE = 3, 20_000
+SIGNIFICANCE = 0.05
+
+Levels = dict[str, Evaluation]
+
+
+def by_sex_and_age(whole: Evaluation) -> dict[str, Levels]:
+    return {
+        "sex": whole.by(lambda stratum: SEXES[stratum.sex + 1]),
+        "age": whole.by(lambda stratum: decade(stratum.age)),
+    }
+
+
+def decade(age: int) -> str:
+    return f"{age // 10 * 10} to {age // 10 * 10 + 9}"
+
+
+def levels_of(values: pa.ChunkedArray) -> dict[str, np.ndarray]:
+    """The people of each common value, and of all the rest."""
+    coded = pc.fill_null(values, "not given").combine_chunks().dictionary_encode()
+    code = coded.indices.to_numpy()
+    sizes, names = np.bincount(code), coded.dictionary.to_pylist()
+    common = [
+        i for i in np.argsort(-sizes, kind="stable")[:MOST_LEVELS] if sizes[i] >= FEWEST_IN_LEVEL
+    ]
+    levels = {names[i]: np.flatnonzero(code == i) for i in sorted(common, key=names.__getitem__)}
+    rest = np.flatnonzero(~np.isin(code, common))
+    return levels | ({"all others": rest} if len(rest) else {})
+
+
+def by_column(judge: Judge, cohort: Cohort, values: pa.ChunkedArray) -> Levels:
+    return {name: judge.evaluate(cohort.take(people)) for name, people in levels_of(values).items()}
+
+
+def by_source(judge: Judge, cohort: Cohort, sources: pa.Table) -> dict[str, Levels]:
+    """Among people with any diagnosis: those with one from a source, and those without."""
+    ids = cohort.history.subject_ids
+    factors: dict[str, Levels] = {}
+    has = [
+        np.isin(ids, people.values.to_numpy()) for people in sources["people"][: 4 * MOST_SOURCES]
+    ]
+    for source, own in zip(sources["source"].to_pylist(), has, strict=False):
+        levels = {"has it": np.flatnonzero(own), "lacks it": np.flatnonzero(~own & np.any(has, 0))}
+        if min(map(len, levels.values())) >= FEWEST_IN_LEVEL and len(factors) < MOST_SOURCES:
+            factors[f"source {source}"] = {
+                name: judge.evaluate(cohort.take(at_most(people, PEOPLE_BY_SOURCE)))
+                for name, people in levels.items()
+            }
+    return factors
+
+
+def compare(
+    factors: Mapping[str, Levels], whole: Evaluation, tokens: list[str]
+) -> tuple[Row, list[Row]]:
+    """Each factor's levels and the diseases in which they differ; and a row for each disease in each."""
+    summary, rows = {}, []
+    for factor, levels in factors.items():
+        chances = {}
+        for i in np.flatnonzero(whole.judged).tolist():
+            judged = {name: level for name, level in levels.items() if level.judged[i]}
+            if is_small(whole.cases[i] - sum(level.cases[i] for level in judged.values())):
+                continue  # these rows would bound the few cases outside them
+            if len(found := [level.discrimination[i].auc for level in judged.values()]) > 1:
+                chances[tokens[i]] = float(f"{chdtrc(len(found) - 1, chi_squared(found)):.3g}")
+            rows += [
+                {
+                    "factor": factor,
+                    "level": name,
+                    "token": tokens[i],
+                    "cases": rounded(level.cases[i]),
+                }
+                | flat(aucs(level.discrimination[i]))
+                | {"p_levels_equal": chances.get(tokens[i])}
+                for name, level in judged.items()
+            ]
+        summary[factor] = {
+            "levels": [
+                {"level": name, **overview(level, whole.diseases & whole.judged)}
+                for name, level in levels.items()
+            ],
+            "diseases_tested": len(chances),
+            "diseases_that_differ": [
+                t for t, p in chances.items() if p * len(chances) < SIGNIFICANCE
+            ],
+        }
+    return summary, rows

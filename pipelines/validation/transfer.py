@@ -1,0 +1,76 @@
+"""What a bundle loses away from home, and fitting its rates to another site."""
+
+import copy
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from etl.summary import Row
+from model.bundle import Bundle
+from model.evaluation.cohort import Cohort
+from model.evaluation.estimates import Estimate, pooled
+from pipelines.build import Build
+from pipelines.bundles import made_now
+from pipelines.errors import InputError
+from pipelines.reports.tables import flat
+from pipelines.training import population
+from pipelines.validation.figures import overview, plain
+from pipelines.validation.judging import Judge
+from pipelines.validation.stored import StoredReport, estimate_in
+
+PRIOR_CASES = 10  # how hard a disease's own ratio is pulled to that of all diseases
+
+
+def home_report(folder: Path, bundle: Bundle) -> StoredReport:
+    home = StoredReport.load(folder)
+    if home.weights != bundle.origin["weights_sha256"]:
+        raise InputError(f"{folder} is the report of another bundle.")
+    return home
+
+
+def compare_with_home(metrics: list[Row], home: StoredReport) -> Row:
+    """Fills in the rows that were judged in both places."""
+    changes = []
+    for row in metrics:
+        there = home.metrics.get(row["token"], {})
+        if (away := estimate_in(row, "auc")) and (at_home := estimate_in(there, "auc")):
+            changes.append(
+                Estimate.normal(away.value - at_home.value, away.variance + at_home.variance)
+            )
+            row |= flat({"change_from_home": plain(changes[-1])}) | {"home_auc": at_home.value}
+            if row["prevalence"] and there.get("prevalence"):
+                row["prevalence_ratio"] = round(row["prevalence"] / float(there["prevalence"]), 2)
+    change = plain(pooled(changes)) if changes else None
+    return {"home": home.summary["site"], "diseases": len(changes), "change_in_auc": change}
+
+
+def recalibrate(
+    build: Build, bundle: Bundle, judge: Judge, cohort: Cohort, held_out: np.ndarray
+) -> tuple[Bundle, Row]:
+    """Each rate is multiplied by observed over predicted among those who are not `held_out`."""
+    fitted, diseases = judge.evaluate(cohort.take(np.flatnonzero(~held_out))), judge.wanted.copy()
+    diseases[-1] = False
+    if fitted.cases @ diseases < judge.min_cases:
+        raise InputError(
+            f"Recalibration needs {judge.min_cases} cases among people whom the bundle has not seen"
+            " and who are not `longitudinal`. This site has too few, or is the bundle's own."
+        )
+    total = fitted.total_calibration(diseases)
+    overall = np.where(diseases, total.observed / total.predicted, 1)
+    predicted, observed = np.array([(c.predicted, c.observed) for c in fitted.calibration]).T
+    has_own = fitted.judged & (diseases | build.site.cohort.deaths_complete)
+    own = np.where(has_own, (observed + PRIOR_CASES) / (predicted * overall + PRIOR_CASES), 1)
+    network = copy.deepcopy(bundle.network)
+    # To two digits, which tell nothing of the few cases in the total.
+    network.recalibration += network.tensor(np.log(overall * own).round(2))
+
+    here = population(build) | made_now() | {"cohort": {"salt": build.site.cohort.salt}}
+    origin = bundle.origin | {"recalibrations": [*bundle.origin.get("recalibrations", []), here]}
+    origin.pop("weights_sha256")
+    tested = cohort.take(np.flatnonzero(held_out))
+    rows = [
+        {"rates": name, **overview(each.evaluate(tested), diseases)}
+        for name, each in [("frozen", judge), ("recalibrated", replace(judge, network=network))]
+    ]
+    return replace(bundle, network=network, origin=origin), {"held_out": rows}
