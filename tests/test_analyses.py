@@ -32,10 +32,13 @@ def test_shapley_values_are_those_over_all_orders():
     def worth(some):
         return np.log(model_risks(net, lives({1: [sex, *some]}), age, 0 * age, 0 * age + 30)[0])
 
+    ordinary = np.median([worth([(17_000, token)]) for token in ("C61", "E11", "I21")], 0)
     exact = np.zeros((3, 4))
     for order in itertools.permutations(tokens):
         for n, token in enumerate(order):
-            exact[tokens.index(token)] += (worth(order[: n + 1]) - worth(order[:n])) / 6
+            exact[tokens.index(token)] += (
+                worth(order[: n + 1]) - (worth(order[:n]) if n else ordinary)
+            ) / 6
     people = lives({1: [sex], 2: [sex, *tokens]})
     found = shapley_values(net, people, age.repeat(2), 30, 200, np.random.default_rng(0))
     assert found[2:] == pytest.approx(exact, abs=0.1 * np.abs(exact).max())
@@ -56,6 +59,7 @@ def test_explain_recovers_the_planted_links(demo, north, tmp_path):
     folds = np.array([float(row["fold"]) for row in rows])
     planted = np.array([LINKS.get(row["earlier"], {}).get(row["outcome"], 1) for row in rows])
     assert np.median(folds[planted >= 2]) > np.quantile(folds[planted == 1], 0.9)
+    assert np.median(folds[planted == 1]) == pytest.approx(1, abs=0.1)
     assert (planted[np.argsort(-folds)[:20]] > 1).mean() > 0.5 > 5 * (planted > 1).mean()
     page = (tmp_path / "e/report.html").read_text()
     assert ("stays on site" in page, page.count("<svg")) == (True, 4)

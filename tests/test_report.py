@@ -200,7 +200,7 @@ def test_recalibration_is_a_new_bundle_that_knows_whom_it_has_seen(demo, drawn, 
         row["predicted_over_observed"]["value"]
         for row in result.summary["recalibration"]["held_out"]
     )
-    assert before < 0.2 < 0.5 < after < 2
+    assert abs(after - 1) < 0.3 < before - 1
     again = castalia.validate(
         tmp_path / "b", site.file, tmp_path / "w", workspace=site.workspace
     ).summary

@@ -42,7 +42,8 @@ class Curves:
     def of(self, outcomes: int | np.ndarray) -> "Curve":
         """Of one outcome, or of several pooled."""
         tables = self._tables[:, outcomes].reshape(4, -1, BINS).sum(1)
-        return Curve(RISKS[used := tables.any(0)], *tables[:, used])
+        used = tables.any(0)
+        return Curve(RISKS[used], *tables[:, used])
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ LAGS = (0, 1, 2, 5, 10, 20)  # where each band of years since a token starts
 PERIODS = {"ever": slice(None), "under 5 years ago": slice(3), "over 10 years ago": slice(4, None)}
 CAUTION = (
     "A fold change is a Shapley value for the log risk, against someone of the same sex and age with"
-    " no history. It says what the model has learnt to associate, not what causes what."
+    " one ordinary diagnosis. It says what the model has learnt to associate, not what causes what."
 )
 
 
@@ -52,14 +52,21 @@ def explain_person(
     values = shapley_values(bundle.network, lives, start.age, days, PAIRS_FOR_ONE, rng)
     sections, table, age = [Section("How to read this", CAUTION)], [], start.age[0] / YEAR
     for i in chosen:
-        outcome, fold = vocabulary.outcomes[i], float(np.exp(values[:, i].sum()))
+        outcome, fold = vocabulary.outcomes[i], float(np.exp(values[1:, i].sum()))
         rows = [
             {"token": vocabulary.tokens[own], "title": icd.titles().get(vocabulary.tokens[own], ""),
              "age": round(day / YEAR, 1), "fold": round(float(np.exp(value)), 3)}
             for (own, day), value in zip(lives.history.values[1:].tolist(), values[1:, i], strict=True)
         ]  # fmt: skip
-        table += [{"outcome": outcome.token, "risk": float(risks[i]), **row} for row in rows]
-        text = f"The risk is {risks[i]:.2%}, {fold:.2f} times that with no history."
+        any_record = {"token": "any record", "fold": round(float(np.exp(values[0, i])), 3)}
+        table += [
+            {"outcome": outcome.token, "risk": float(risks[i]), **row}
+            for row in (*rows, any_record)
+        ]
+        text = (
+            f"The risk is {risks[i]:.2%}, {fold:.2f} times that with one ordinary diagnosis, which is"
+            f" itself {any_record['fold']:.2f} times that with an empty record."
+        )
         strongest = sorted(rows, key=lambda row: -abs(np.log(row["fold"])))[:10]
         sections.append(
             Section(

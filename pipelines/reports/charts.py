@@ -33,6 +33,7 @@ def drawn(
         spec["datasets"] = spec.get("datasets", {}) | {"rows": rows}
         spec["config"] = {
             "view": {"stroke": None},
+            "legend": {"symbolOpacity": 1},
             "axis": {
                 "gridColor": GRID,
                 "domainColor": MUTED,
@@ -122,8 +123,12 @@ def intervals(rows: list[Row], field: str, title: str, beside: str | None = None
 def timeline(rows: list[Row], until: float) -> Any:
     """Each `token`'s `fold` change, at its `age`."""
     base = _chart().encode(
-        alt.X("age:Q", title="Age", scale=alt.Scale(zero=False, domainMax=until)),
-        alt.Y("fold:Q", title="Fold change in risk", scale=alt.Scale(type="log")),
+        alt.X("age:Q", title="Age", scale=alt.Scale(zero=False, domainMax=until, padding=30)),
+        alt.Y(
+            "fold:Q",
+            title="Fold change in risk",
+            scale=alt.Scale(type="log", nice=False, padding=30),
+        ),
     )
     return alt.layer(
         base.mark_rule(color=MUTED).encode(y2=alt.datum(1)),
