@@ -138,6 +138,8 @@ def study(
 
     if what not in STUDIES:
         raise InputError(f"There is no study {what!r}. Choose from {', '.join(STUDIES)}.")
+    if what == "ablations" and preset != "default":
+        raise InputError("The ablations are of the default network, so they take no preset.")
     check_positive(minutes=minutes)
     check_seed(seed)
     check_folder(as_path(out), STUDY)

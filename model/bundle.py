@@ -51,7 +51,7 @@ class Reach:
         if not 0 < days <= self.horizon:
             raise ModelError(
                 f"This asks for {days:,} days ahead, but the bundle was trained on horizons of"
-                f" 1 to {self.horizon:,} days ({self.horizon / YEAR:.1f} years). {advice}"
+                f" 1 to {self.horizon:,} days ({self.horizon / YEAR:.1f} years). {advice * (days > 0)}"
             )
 
     def covers(self, days: np.ndarray) -> np.ndarray:

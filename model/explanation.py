@@ -9,7 +9,7 @@ import numpy as np
 
 from model.lives import Lives, Ragged, ranges
 from model.network import Network
-from model.risk import PEOPLE_PER_BATCH, model_risks
+from model.risk import in_batches, model_risks
 
 LEAST_RISK, ORDINARY_TOKENS = 1e-12, 15
 
@@ -66,8 +66,6 @@ def _with_an_ordinary_token(
 
 
 def _log_risks(network: Network, lives: Lives, age: np.ndarray, days: int) -> np.ndarray:
-    risks = [
-        model_risks(network, batch, age[people], 0 * people, 0 * people + days)
-        for people, batch in lives.batches(PEOPLE_PER_BATCH)
-    ]
-    return np.log(np.concatenate(risks).clip(min=LEAST_RISK))
+    out = np.empty((len(lives), network.outcomes), np.float32)
+    in_batches(model_risks, network, lives, age, 0 * age, 0 * age + days, out=out)
+    return np.log(out.clip(min=LEAST_RISK))

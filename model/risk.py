@@ -62,6 +62,20 @@ def baseline_risks(
     )
 
 
+def in_batches(
+    risks: Callable[..., np.ndarray],
+    network: Network,
+    lives: Lives,
+    *when: np.ndarray,
+    out: np.ndarray,
+    groups: np.ndarray | None = None,
+) -> np.ndarray:
+    """Fills `out` [person, outcome] with either of the above."""
+    for rows, batch in lives.batches(PEOPLE_PER_BATCH):
+        out[rows[0] : rows[-1] + 1] = risks(network, batch, *(days[rows] for days in when), groups)
+    return out
+
+
 def _accumulate(
     network: Network,
     lives: Lives,

@@ -33,6 +33,7 @@ class Starts:
         if (place := self.source_ids.index(source_id.strip()).as_py()) < 0:
             raise InputError(
                 "Nobody with that id is alive, followed and of the bundle's ages on that day."
+                " Check the id, or choose an earlier day with `at`."
             )
         return self.take(np.array([place]))
 

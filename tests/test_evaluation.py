@@ -1,5 +1,7 @@
 """The statistics of a validation, against other libraries and slow textbook forms."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -16,12 +18,14 @@ from statsmodels.stats.meta_analysis import combine_effects
 from model.evaluation import cohort as cohorts
 from model.evaluation.cohort import Cohort
 from model.evaluation.curves import RISKS, Curves, net_benefit
-from model.evaluation.estimates import Estimate, chi_squared, pooled
+from model.evaluation.estimates import Calibration, Estimate, chi_squared, pooled
 from model.evaluation.next_event import next_event_auc
 from model.evaluation.placements import placements
 from model.evaluation.result import evaluate
 from model.lives import Lives, Ragged, encode_history
 from pipelines.reports.wording import calibration_verdict
+from pipelines.validation.figures import overall_ratio
+from pipelines.validation.subgroups import chance_if_equal, levels_of
 from tests.lives import VOCABULARY, lives, network
 
 AGE, I21, NO = 20_000, 2, 10_000
@@ -287,3 +291,34 @@ def test_a_large_stratum_is_scored_in_parts_with_the_same_result(monkeypatch):
         vars(whole.discrimination[I21].auc), abs=0.002
     )
     assert vars(parts.calibration[I21]) == pytest.approx(vars(whole.calibration[I21]))
+
+
+def test_the_subgroup_test_raises_false_alarms_as_rarely_as_it_says():
+    placed = np.random.default_rng(0).beta(2, 1, (4000, 5, 25))
+    chances = np.array(
+        [
+            chance_if_equal(
+                [(Estimate.normal(level.mean(), level.var(ddof=1) / 25), 25) for level in levels]
+            )
+            for levels in placed
+        ]
+    )
+    assert [(chances < p).mean() for p in (0.05, 0.005)] == pytest.approx([0.05, 0.005], rel=0.4)
+
+
+def test_a_level_named_like_the_rest_keeps_its_people():
+    levels = levels_of(pa.chunked_array([["all others"] * 100 + ["everyone"] * 101 + ["rare"] * 2]))
+    assert sorted(map(len, levels.values())) == [2, 100, 101]
+
+
+@pytest.mark.parametrize(
+    ("rare", "counted"), [([1], 0), ([1, 1, 2], 0), ([4, 4, 3], 0), ([1, 2, 3], 6)]
+)
+def test_hidden_cases_are_in_the_overall_ratio_only_where_their_sum_tells_nothing(rare, counted):
+    cases, totals = np.array([40, *rare]), []
+    evaluation = SimpleNamespace(cases=cases, diseases=cases > 0, min_cases=5)
+    evaluation.total_calibration = lambda outcomes: (
+        totals.append(cases @ outcomes) or Calibration(1, 1, 1)
+    )
+    overall_ratio(evaluation)
+    assert totals == [40 + counted]

@@ -47,6 +47,7 @@ def drawn_site(folder, rare_cases):
         "people": "columns.csv",
         "id": "id",
         "subgroups": ["ethnicity"],
+        "groups": {"mixed": ["I21", "I48"]},
         "scores": {"oracle": "cardiovascular"},
     }
     return (
@@ -117,17 +118,11 @@ def test_no_figure_tells_one_hidden_case_from_three(demo, drawn, tmp_path):
     site, first = drawn_site(tmp_path, rare_cases=3), drawn[1]
     second = castalia.validate(demo / "bundle", site.file, tmp_path / "v", workspace=site.workspace)
 
-    def figures(part):
-        """Intervals of totals move a little with who the cases are, and give no count."""
-        if isinstance(part, dict):
-            return {
-                k: figures(v)
-                for k, v in part.items()
-                if k not in ("low", "high", "findings", "extract_fingerprint")
-            }
-        return [*map(figures, part)] if isinstance(part, list) else part
-
-    assert figures(first.summary) == figures(second.summary)
+    for summary in (first.summary, second.summary):
+        del summary["extract_fingerprint"]
+        for row in summary["groups"]["mixed"].pop("rivals"):  # its AUCs move with who the cases are
+            assert (row["cases"], row["predicted_over_observed"]) == (None, None)
+    assert first.summary == second.summary
     for name in ("metrics.csv", "subgroups.csv"):
         assert table(first.report.with_name(name)) == table(second.report.with_name(name))
 
@@ -186,21 +181,37 @@ def test_comorbidity_and_sources_use_only_what_was_known_at_the_cutoff(site):
 
 def test_recalibration_is_a_new_bundle_that_knows_whom_it_has_seen(demo, drawn, tmp_path):
     site, frozen = drawn
+    with pytest.raises(InputError, match="the bundle's own site"):
+        castalia.validate(
+            demo / "bundle",
+            site.file,
+            tmp_path / "v",
+            home=frozen.report.parent,
+            workspace=site.workspace,
+        )
+    home = shutil.copytree(frozen.report.parent, tmp_path / "home")
+    (home / "summary.json").write_text(
+        json.dumps(frozen.summary | {"kind": "internal", "extract_fingerprint": "0"})
+    )
+    write_csv(home / "metrics.csv", [{"token": "I21", "auc": 0.99, "auc_low": 0.98, "auc_high": 1}])
     result = castalia.validate(
         demo / "bundle",
         site.file,
         tmp_path / "v",
-        home=frozen.report.parent,
+        home=home,
         recalibrate=tmp_path / "b",
         workspace=site.workspace,
     )
     assert result.summary["mean_auc"] == frozen.summary["mean_auc"]
-    assert result.summary["transfer"]["change_in_auc"]["value"] == 0
+    [moved] = [row for row in table(tmp_path / "v/metrics.csv") if row["home_auc"]]
+    assert result.summary["transfer"]["change_in_auc"]["value"] == pytest.approx(
+        float(moved["auc"]) - 0.99
+    )
     before, after = (
         row["predicted_over_observed"]["value"]
         for row in result.summary["recalibration"]["held_out"]
     )
-    assert abs(after - 1) < 0.3 < before - 1
+    assert abs(after - 1) < abs(before - 1) / 2
     again = castalia.validate(
         tmp_path / "b", site.file, tmp_path / "w", workspace=site.workspace
     ).summary

@@ -13,7 +13,7 @@ from etl.summary import Row
 from model.bundle import Bundle
 from model.burden import observed_cases, simulate_burden
 from model.evaluation.cohort import Cohort
-from model.evaluation.estimates import Estimate
+from model.evaluation.estimates import Z95, Estimate
 from model.lives import YEAR
 from model.vocabulary import SEXES
 from pipelines import progress
@@ -27,10 +27,9 @@ from pipelines.reports.tables import flat
 from pipelines.sampling import check_total
 from pipelines.starts import Starts
 from pipelines.validation.people import Panel, home_salts
-from pipelines.validation.subgroups import decade, levels_of
+from pipelines.validation.subgroups import EVERYONE, decade, levels_of
 
 BACK_TEST_YEARS, BACK_TEST_PEOPLE, CHARTED = 3, 50_000, 8
-EVERYONE = "everyone"
 
 
 def write_burden(
@@ -123,13 +122,17 @@ def _back_test(
             bundle.network, cohort.history, cohort.age, 0 * cohort.age, years, futures, seed
         )
     expected, (observed, seen) = _intervals(cases.sum((1, 2))), observed_cases(cohort)
-    rows: list[Row] = [
-        {"token": outcome.token, "observed": rounded(observed[i])}
+    # Weighted cases vary more than those of a population with no drop-out.
+    by_weighting = Z95**2 * observed * (observed / seen.clip(min=1) - 1).clip(min=0)
+    margin = np.sqrt((expected[2] - expected[0]) ** 2 + by_weighting)
+    expected[1:] = (expected[0] - margin).clip(min=0), expected[0] + margin
+    enough = (seen >= build.site.cohort.min_cases) & (expected[0] > 0)
+    rows = [
+        {"token": bundle.vocabulary.tokens[i], "observed": rounded(observed[i])}
         | flat({"expected": _plain(expected[:, i])})
-        for i, outcome in enumerate(bundle.vocabulary.outcomes)
-        if seen[i] >= build.site.cohort.min_cases and expected[0, i] > 0
+        for i in np.flatnonzero(enough)
     ]
-    covered = sum(row["expected_low"] <= row["observed"] <= row["expected_high"] for row in rows)
+    covered = (enough & (np.abs(observed - expected[0]) <= margin)).sum()
     text = (
         f"From {day} to {build.data_end}, on {rounded(len(cohort)) or 'few'} people whom the bundle has not"
         f" seen, with drop-out made up for by weighting. Of {len(rows)} diseases with enough cases,"

@@ -4,19 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from etl.summary import Row
-from model.evaluation.estimates import Estimate, pooled
+from model.evaluation.estimates import pooled
 from pipelines.analyses.page import Section, write_page
 from pipelines.errors import InputError
 from pipelines.outputs import POOLED
 from pipelines.reports import charts
 from pipelines.reports.tables import flat
-from pipelines.validation.stored import StoredReport, estimate_in
+from pipelines.validation.stored import POOLED_FIGURES, StoredReport, estimate_in
 
-FIGURES = {
-    "mean_auc": "Mean AUC within age and sex",
-    "mean_lead": "Lead over age and sex",
-    "predicted_over_observed": "Predicted over observed",
-}
 ALL = "Pooled"
 
 
@@ -24,14 +19,14 @@ def pool(folders: Sequence[Path], out: Path) -> None:
     reports = [*map(StoredReport.load, folders)]
     if len({report.weights for report in reports}) > 1:
         raise InputError("These are reports of different bundles, so they cannot be pooled.")
+    if len({report.window for report in reports}) > 1:
+        raise InputError("These reports have different gaps or windows, so they cannot be pooled.")
     extracts = {report.summary["extract_fingerprint"] for report in reports}
     if len(extracts) < max(2, len(reports)):
         raise InputError("Pooling needs two reports or more, each of another extract.")
     sites, sections = [], []
-    for name, title in FIGURES.items():
-        found = [
-            (r.summary["site"], Estimate(**r.summary[name])) for r in reports if r.summary[name]
-        ]
+    for name, title in POOLED_FIGURES.items():
+        found = [(r.summary["site"], r.summary[name]) for r in reports if r.summary[name]]
         if found:
             is_ratio, each = name == "predicted_over_observed", [estimate for _, estimate in found]
             found.append((ALL, pooled([e.log() for e in each]).exp() if is_ratio else pooled(each)))

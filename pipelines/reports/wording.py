@@ -46,4 +46,11 @@ def findings(summary: dict[str, Any]) -> list[str]:
     lines.append(
         f"The bundle knows {summary['known_token_share']:.0%} of this site's disease tokens."
     )
+    if refitted := summary["recalibration"]:
+        before, after = (row["predicted_over_observed"] for row in refitted["held_out"])
+        effect = "too few held-out people have cases to test it"
+        if before:
+            change = f"from {before['value']:.2f} to {interval(after, '.2f')}"
+            effect = f"on held-out people it takes predicted over observed {change}"
+        lines.append(f"Apart from this result, a recalibrated bundle was written: {effect}.")
     return lines

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from etl.exports import write_labels
 from model.bundle import Bundle
-from model.risk import PEOPLE_PER_BATCH, model_risks
+from model.risk import in_batches, model_risks
 from pipelines.build import Build
 from pipelines.validation.people import home_salts, scored_cohort
 
@@ -21,9 +21,15 @@ def write_predictions(build: Build, bundle: Bundle, folder: Path) -> None:
     outcomes = {o.token: i for i, o in enumerate(bundle.vocabulary.outcomes) if o.cases is not None}
     shape = len(bundle.vocabulary.outcomes), max(1, len(cohort))
     risks = np.memmap(spill := folder / "risks", np.float32, "w+", shape=shape)
-    for rows, lives in cohort.history.batches(PEOPLE_PER_BATCH):
-        when = cohort.age[rows], cohort.start[rows], cohort.end[rows]
-        risks[:, rows] = model_risks(bundle.network, lives, *when).T
+    in_batches(
+        model_risks,
+        bundle.network,
+        cohort.history,
+        cohort.age,
+        cohort.start,
+        cohort.end,
+        out=risks.T,
+    )
     for file in list(folder.glob("*.parquet")):
         if file.stem not in outcomes:
             file.unlink()

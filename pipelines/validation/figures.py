@@ -1,18 +1,16 @@
 """Figures as they may leave a site."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from etl.summary import Row
 from model.evaluation.curves import Curve, net_benefit
 from model.evaluation.estimates import Discrimination, Estimate
 from model.evaluation.result import Evaluation
-from pipelines.disclosure import is_small, rounded
+from pipelines.disclosure import SMALLEST_COUNT, is_small, rounded
 
+WITHHELD = {"cases": None, "predicted_over_observed": None}
 CASES_PER_POINT, MOST_POINTS, FEWEST_POINTS = 30, 10, 3
 THRESHOLDS = 25
-STAND_IN = 2  # in a total, for any disease's 1 to 4 cases
 
 
 def plain(estimate: Estimate | None) -> Row | None:
@@ -23,29 +21,30 @@ def aucs(found: Discrimination | None) -> Row:
     return {name: found and plain(getattr(found, name)) for name in ("auc", "baseline_auc", "lead")}
 
 
-def total_ratio(evaluation: Evaluation, outcomes: np.ndarray) -> Row | None:
-    observed = (
-        _masked(evaluation, np.array([each.observed for each in evaluation.calibration])) @ outcomes
-    )
-    if observed < evaluation.min_cases:
-        return None
-    return plain(replace(evaluation.total_calibration(outcomes), observed=float(observed)).ratio)
+def overall_ratio(evaluation: Evaluation) -> Row | None:
+    """Of all diseases. The hidden ones are left out where their sum would tell something of one."""
+    hidden = evaluation.diseases & np.array([*map(is_small, evaluation.cases)])
+    above_fewest = (evaluation.cases[hidden] - 1).sum()
+    below_most = (SMALLEST_COUNT - 1 - evaluation.cases[hidden]).sum()
+    could_be_any = min(above_fewest, below_most) >= SMALLEST_COUNT - 2
+    return _ratio(evaluation, evaluation.diseases & (could_be_any | ~hidden))
 
 
-def overview(evaluation: Evaluation, outcomes: np.ndarray) -> Row:
-    people = rounded(evaluation.people)
+def overview(evaluation: Evaluation, outcomes: np.ndarray, whole: Evaluation | None = None) -> Row:
+    """Of the outcomes that are judged, here or in the `whole` that this is part of. So none is hidden."""
+    people, outcomes = rounded(evaluation.people), outcomes & (whole or evaluation).judged
     return {
         "people": people,
-        "cases": people and rounded(_masked(evaluation, evaluation.cases) @ outcomes),
+        "cases": rounded(evaluation.cases @ outcomes) if people and outcomes.any() else None,
         "diseases": int((evaluation.judged & outcomes).sum()),
         **aucs(evaluation.mean(outcomes)),
-        "predicted_over_observed": total_ratio(evaluation, outcomes),
+        "predicted_over_observed": _ratio(evaluation, outcomes),
     }
 
 
-def _masked(evaluation: Evaluation, counts: np.ndarray) -> np.ndarray:
-    """Rounding a total is not enough: at its edge, subtraction still gives the hidden part."""
-    return np.where([*map(is_small, evaluation.cases)], STAND_IN, counts)
+def _ratio(evaluation: Evaluation, outcomes: np.ndarray) -> Row | None:
+    enough = evaluation.cases @ outcomes >= evaluation.min_cases
+    return plain(evaluation.total_calibration(outcomes).ratio) if enough else None
 
 
 def calibration_points(curve: Curve) -> list[Row]:

@@ -23,7 +23,7 @@ from pipelines.reports.wording import findings, headline
 from pipelines.training import cohort_settings
 from pipelines.validation import subgroups, transfer
 from pipelines.validation.diseases import COLUMNS, disease_rows
-from pipelines.validation.figures import aucs, calibration_points, overview, plain, total_ratio
+from pipelines.validation.figures import aucs, calibration_points, overall_ratio, overview, plain
 from pipelines.validation.inputs import Inputs
 from pipelines.validation.judging import Judge
 from pipelines.validation.leads import by_gap_and_horizon
@@ -35,7 +35,7 @@ from pipelines.workspace import write_json, write_text
 def write_validation(
     build: Build, bundle: Bundle, out: Path, home: Path | None, recalibrated: Path | None
 ) -> Row:
-    home_report = home and transfer.home_report(home, bundle)
+    home_report = home and transfer.home_report(home, build, bundle)
     if recalibrated:
         check_folder(recalibrated, "bundle")
     given, vocabulary, rules = Inputs.read(build, bundle), bundle.vocabulary, build.site.cohort
@@ -60,7 +60,7 @@ def write_validation(
         by_factor, subgroup_rows = subgroups.compare(factors, whole, vocabulary.tokens)
         members = memberships(vocabulary, build.site.validation.all_groups)
         groups = against_rivals(
-            judge, cohort, given.everyone, members, given.scores, rules.deaths_complete
+            judge, whole, cohort, given.everyone, members, given.scores, rules.deaths_complete
         )
     with progress.step(f"{build.site.name}: gaps, horizons and the paper's AUC"):
         opens, closes = (column.to_numpy() for column in given.windows.columns)
@@ -118,7 +118,7 @@ def _headlines(
         },
         **{f"mean_{name}": value for name, value in aucs(whole.mean(whole.diseases)).items()},
         "median_auc": plain(whole.median(whole.diseases)),
-        "predicted_over_observed": total_ratio(whole, whole.diseases),
+        "predicted_over_observed": overall_ratio(whole),
         "death": next((row for row in metrics if row["token"] == DEATH), None),
         "next_event_auc": {
             "mean": round(float(np.mean(paper)), 4),

@@ -8,7 +8,7 @@ from model.evaluation.cohort import Cohort
 from model.evaluation.curves import Curves
 from model.evaluation.result import Evaluation, evaluate
 from model.network import Network
-from model.risk import PEOPLE_PER_BATCH, baseline_risks, model_risks
+from model.risk import baseline_risks, in_batches, model_risks
 from pipelines.progress import Update
 
 
@@ -22,10 +22,9 @@ class Judge:
         """The model's and the baseline's, [person, outcome]."""
         outcomes = len(self.wanted if cohort.groups is None else cohort.groups)
         both = np.empty((2, len(cohort), outcomes), np.float32)
-        for rows, lives in cohort.history.batches(PEOPLE_PER_BATCH):
-            when = cohort.age[rows], cohort.start[rows], cohort.end[rows]
-            for matrix, risks in zip(both, (model_risks, baseline_risks), strict=True):
-                matrix[rows[0] : rows[-1] + 1] = risks(self.network, lives, *when, cohort.groups)
+        when = cohort.age, cohort.start, cohort.end
+        for out, risks in zip(both, (model_risks, baseline_risks), strict=True):
+            in_batches(risks, self.network, cohort.history, *when, out=out, groups=cohort.groups)
         return both[0], both[1]
 
     def evaluate(

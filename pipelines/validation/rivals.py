@@ -8,10 +8,11 @@ from etl import icd
 from etl.summary import Row
 from model.evaluation.cohort import Cohort
 from model.evaluation.curves import Curves
-from model.evaluation.result import Scorer, evaluate
+from model.evaluation.result import Evaluation, Scorer, evaluate
 from model.vocabulary import DEATH, Vocabulary
+from pipelines.disclosure import is_small
 from pipelines.validation.boosting import boosted_scores
-from pipelines.validation.figures import calibration_points, decision_points, overview
+from pipelines.validation.figures import WITHHELD, calibration_points, decision_points, overview
 from pipelines.validation.judging import Judge
 
 
@@ -29,6 +30,7 @@ def memberships(
 
 def against_rivals(
     judge: Judge,
+    whole: Evaluation,
     cohort: Cohort,
     everyone: Cohort,
     members: dict[str, np.ndarray],
@@ -52,13 +54,17 @@ def against_rivals(
             known = np.flatnonzero(np.isfinite(values))
             score = _stored(risks[known], np.repeat(values[known, None], len(groups), 1))
             found = evaluate(cohort.take(known), score, wanted & only, judge.min_cases)
-            rows.append({"against": rival, **overview(found, only)})
+            rows.append(
+                {"against": rival, **overview(found, only), "predicted_over_observed": None}
+            )
         is_complete = name != DEATH or deaths_complete
+        if any(map(is_small, whole.cases[groups[i]])):  # the rest could be subtracted
+            rows = [row | WITHHELD for row in rows]
+        if not is_complete:
+            rows[0]["predicted_over_observed"] = None
         report[name] = {
             "tokens": tokens[groups[i]].tolist(),
-            "rivals": rows
-            if is_complete
-            else [row | {"predicted_over_observed": None} for row in rows],
+            "rivals": rows,
             "calibration": calibration_points(curves.of(i)) * is_complete,
             "decisions": decision_points(curves.of(i)) * is_complete,
         }

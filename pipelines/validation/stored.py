@@ -12,6 +12,11 @@ from pipelines.workspace import read_json
 
 FORMAT = 2
 SUMMARY, METRICS = "summary.json", "metrics.csv"
+POOLED_FIGURES = {
+    "mean_auc": "Mean AUC within age and sex",
+    "mean_lead": "Lead over age and sex",
+    "predicted_over_observed": "Predicted over observed",
+}
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,7 @@ class StoredReport:
     summary: Row
     metrics: dict[str, Row]  # by token, as text
     weights: str
+    window: tuple[str, str]  # the gap, and its length
 
     @classmethod
     def load(cls, folder: Path) -> "StoredReport":
@@ -32,7 +38,18 @@ class StoredReport:
                 metrics = {row["token"]: row for row in csv.DictReader(file)}
             for row in metrics.values():
                 estimate_in(row, "auc")
-            return cls(summary, metrics, summary["bundle"]["weights_sha256"])
+            for name in POOLED_FIGURES:
+                summary[name] = summary[name] and Estimate(**summary[name])
+            if {
+                "site",
+                "kind",
+                "people_scored",
+                "diseases",
+                "extract_fingerprint",
+            } - summary.keys():
+                raise KeyError
+            window = summary["cohort"]["gap"], summary["cohort"]["window"]
+            return cls(summary, metrics, summary["bundle"]["weights_sha256"], window)
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{folder} is not a folder as `castalia validate` wrote it.") from None
 

@@ -5,16 +5,16 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.special import chdtrc
+from scipy.special import fdtrc
 
 from etl.summary import Row
 from model.evaluation.cohort import Cohort
-from model.evaluation.estimates import chi_squared
+from model.evaluation.estimates import Estimate, chi_squared
 from model.evaluation.result import Evaluation
 from model.vocabulary import SEXES
 from pipelines.disclosure import is_small, rounded
 from pipelines.reports.tables import flat
-from pipelines.validation.figures import aucs, overview
+from pipelines.validation.figures import WITHHELD, aucs, overview
 from pipelines.validation.judging import Judge
 from pipelines.validation.people import at_most
 
@@ -22,6 +22,7 @@ from pipelines.validation.people import at_most
 FEWEST_IN_LEVEL, MOST_LEVELS = 100, 12
 MOST_SOURCES, PEOPLE_BY_SOURCE = 3, 20_000
 SIGNIFICANCE = 0.05
+EVERYONE, REST = "everyone", "all others"
 
 Levels = dict[str, Evaluation]
 
@@ -42,12 +43,13 @@ def levels_of(values: pa.ChunkedArray) -> dict[str, np.ndarray]:
     coded = pc.fill_null(values, "not given").combine_chunks().dictionary_encode()
     code = coded.indices.to_numpy()
     sizes, names = np.bincount(code), coded.dictionary.to_pylist()
+    names = [f"{name} (as given)" if name.startswith((EVERYONE, REST)) else name for name in names]
     common = [
         i for i in np.argsort(-sizes, kind="stable")[:MOST_LEVELS] if sizes[i] >= FEWEST_IN_LEVEL
     ]
     levels = {names[i]: np.flatnonzero(code == i) for i in sorted(common, key=names.__getitem__)}
     rest = np.flatnonzero(~np.isin(code, common))
-    return levels | ({"all others": rest} if len(rest) else {})
+    return levels | ({REST: rest} if len(rest) else {})
 
 
 def by_column(judge: Judge, cohort: Cohort, values: pa.ChunkedArray) -> Levels:
@@ -82,8 +84,9 @@ def compare(
             judged = {name: level for name, level in levels.items() if level.judged[i]}
             if is_small(whole.cases[i] - sum(level.cases[i] for level in judged.values())):
                 continue  # these rows would bound the few cases outside them
-            if len(found := [level.discrimination[i].auc for level in judged.values()]) > 1:
-                chances[tokens[i]] = float(f"{chdtrc(len(found) - 1, chi_squared(found)):.3g}")
+            if len(judged) > 1:
+                found = [(level.discrimination[i].auc, level.cases[i]) for level in judged.values()]
+                chances[tokens[i]] = float(f"{chance_if_equal(found):.3g}")
             rows += [
                 {
                     "factor": factor,
@@ -96,13 +99,40 @@ def compare(
                 for name, level in judged.items()
             ]
         summary[factor] = {
-            "levels": [
-                {"level": name, **overview(level, whole.diseases & whole.judged)}
-                for name, level in levels.items()
-            ],
+            "levels": _overviews(levels, whole),
             "diseases_tested": len(chances),
             "diseases_that_differ": [
                 t for t, p in chances.items() if p * len(chances) < SIGNIFICANCE
             ],
         }
     return summary, rows
+
+
+def chance_if_equal(found: list[tuple[Estimate, int]]) -> float:
+    """The chi-squared test of AUCs, each with its cases.
+
+    With few cases a level's own variance is too noisy to divide by. So the variance for each case is
+    pooled over the levels, and its own noise allowed for by the F distribution.
+    """
+    freedom, levels = sum(cases - 1 for _, cases in found), len(found)
+    each_case = sum(auc.variance * cases * (cases - 1) for auc, cases in found) / freedom
+    spread = chi_squared([Estimate.normal(auc.value, each_case / cases) for auc, cases in found])
+    return float(fdtrc(levels - 1, freedom, spread / (levels - 1)))
+
+
+def _overviews(levels: Levels, whole: Evaluation) -> list[Row]:
+    """Mean AUCs are over the diseases that the levels share, so that they can be compared."""
+    judged = [level.judged & whole.diseases for level in levels.values()]
+    shared = np.all([own for own in judged if own.any()] or [whole.diseases], 0)
+    rows = [
+        {"level": name, **overview(level, whole.diseases, whole)}
+        | (
+            aucs(level.mean(shared)) | {"diseases": int((level.judged & shared).sum())}
+            if shared.any()
+            else {}
+        )
+        for name, level in levels.items()
+    ]
+    # One level that is nearly the whole would give away the others' few cases.
+    is_alone = len(rows) > 1 and sum(bool(row["cases"]) for row in rows) == 1
+    return [row | WITHHELD for row in rows] if is_alone else rows

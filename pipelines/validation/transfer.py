@@ -12,6 +12,7 @@ from model.evaluation.cohort import Cohort
 from model.evaluation.estimates import Estimate, pooled
 from pipelines.build import Build
 from pipelines.bundles import made_now
+from pipelines.disclosure import rounded
 from pipelines.errors import InputError
 from pipelines.reports.tables import flat
 from pipelines.training import population
@@ -22,10 +23,21 @@ from pipelines.validation.stored import StoredReport, estimate_in
 PRIOR_CASES = 10  # how hard a disease's own ratio is pulled to that of all diseases
 
 
-def home_report(folder: Path, bundle: Bundle) -> StoredReport:
+def home_report(folder: Path, build: Build, bundle: Bundle) -> StoredReport:
     home = StoredReport.load(folder)
     if home.weights != bundle.origin["weights_sha256"]:
         raise InputError(f"{folder} is the report of another bundle.")
+    if (
+        home.summary["kind"] != "internal"
+        or home.summary["extract_fingerprint"] == build.fingerprint
+    ):
+        raise InputError(
+            f"{folder} must be the report from the bundle's own site, and this another."
+        )
+    if home.window != (str(build.site.cohort.gap), str(build.site.cohort.window)):
+        raise InputError(
+            f"{folder} has another gap or window than this site, so the AUCs would differ."
+        )
     return home
 
 
@@ -56,21 +68,23 @@ def recalibrate(
             f"Recalibration needs {judge.min_cases} cases among people whom the bundle has not seen"
             " and who are not `longitudinal`. This site has too few, or is the bundle's own."
         )
+    # From rounded counts: with the report, exact ones would give those of the held-out people.
     total = fitted.total_calibration(diseases)
-    overall = np.where(diseases, total.observed / total.predicted, 1)
-    predicted, observed = np.array([(c.predicted, c.observed) for c in fitted.calibration]).T
+    overall = np.where(diseases, (rounded(total.observed) or 0) / total.predicted, 1)
+    predicted, observed = np.array(
+        [(c.predicted, rounded(c.observed) or 0) for c in fitted.calibration]
+    ).T
     has_own = fitted.judged & (diseases | build.site.cohort.deaths_complete)
     own = np.where(has_own, (observed + PRIOR_CASES) / (predicted * overall + PRIOR_CASES), 1)
     network = copy.deepcopy(bundle.network)
-    # To two digits, which tell nothing of the few cases in the total.
-    network.recalibration += network.tensor(np.log(overall * own).round(2))
+    network.recalibration += network.tensor(np.log(overall * own))
 
     here = population(build) | made_now() | {"cohort": {"salt": build.site.cohort.salt}}
     origin = bundle.origin | {"recalibrations": [*bundle.origin.get("recalibrations", []), here]}
     origin.pop("weights_sha256")
     tested = cohort.take(np.flatnonzero(held_out))
     rows = [
-        {"rates": name, **overview(each.evaluate(tested), diseases)}
+        {"rates": name, **overview(each.evaluate(tested), diseases, fitted)}
         for name, each in [("frozen", judge), ("recalibrated", replace(judge, network=network))]
     ]
     return replace(bundle, network=network, origin=origin), {"held_out": rows}
