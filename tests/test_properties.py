@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipelines.training import make_vocabulary
+from pipelines.training import site_vocabulary
 from tests import oracle
 from tests.drawn import Site
 from tests.oracle import CUTOFF, DATA_END, DAY, as_tables, random_people
@@ -89,7 +89,7 @@ def test_nothing_after_the_cutoff_shapes_a_model_input(tmp_path_factory, follow_
     )
     for name in ("train", "validation", "longitudinal", "exposure"):
         assert as_set(first, name) == as_set(second, name) != set(), name
-    assert make_vocabulary(first.build()) == make_vocabulary(second.build())
+    assert site_vocabulary(first.build()) == site_vocabulary(second.build())
     assert as_set(first, "outcomes") != as_set(second, "outcomes")
 
 

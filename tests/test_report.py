@@ -5,6 +5,7 @@ import json
 import shutil
 from datetime import date
 
+import numpy as np
 import polars as pl
 import pytest
 from meds_evaluation.evaluate import evaluate_binary_classification
@@ -15,6 +16,7 @@ from castalia import InputError
 from etl.comorbidity import comorbidity
 from etl.events import open_events
 from etl.scoring import for_validation, record_sources
+from model.bundle import Bundle
 from tests.conftest import missing
 from tests.drawn import Site, write_csv
 
@@ -120,7 +122,7 @@ def test_no_figure_tells_one_hidden_case_from_three(demo, drawn, tmp_path):
 
     for summary in (first.summary, second.summary):
         del summary["extract_fingerprint"]
-        for row in summary["groups"]["mixed"].pop("rivals"):  # its AUCs move with who the cases are
+        for row in summary["groups"].pop("mixed")["rivals"]:  # its AUCs move with who the cases are
             assert (row["cases"], row["predicted_over_observed"]) == (None, None)
     assert first.summary == second.summary
     for name in ("metrics.csv", "subgroups.csv"):
@@ -211,7 +213,18 @@ def test_recalibration_is_a_new_bundle_that_knows_whom_it_has_seen(demo, drawn, 
         row["predicted_over_observed"]["value"]
         for row in result.summary["recalibration"]["held_out"]
     )
-    assert abs(after - 1) < abs(before - 1) / 2
+    factors = Bundle.load(tmp_path / "b").network.recalibration.exp().tolist()
+    rows = zip(table(tmp_path / "v/metrics.csv"), factors, strict=True)
+    predicted, observed, refitted = np.sum(
+        [
+            (float(r["predicted"]), float(r["observed"]), float(r["predicted"]) * f)
+            for r, f in rows
+            if r["auc"]
+        ],
+        0,
+    )
+    assert (predicted < observed / 2, refitted) == (True, pytest.approx(observed, rel=0.15))
+    assert after / before == pytest.approx(refitted / predicted, rel=0.15)
     again = castalia.validate(
         tmp_path / "b", site.file, tmp_path / "w", workspace=site.workspace
     ).summary

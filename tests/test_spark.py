@@ -91,7 +91,10 @@ def test_every_public_set(site, workspace, shared, example):
 @given(seed=SEEDS, rules=RULES)
 def test_random_people(tmp_path_factory, workspace, cutoff, follow_up, seed, rules):
     cohort = rules | {"cutoff": cutoff, "follow_up": follow_up, "data_end": oracle.DATA_END}
-    site = Site(tmp_path_factory.mktemp("site")).set(cohort=cohort)
+    occurrences = "all" if follow_up == "contacts" else "first"
+    site = Site(tmp_path_factory.mktemp("site")).set(
+        cohort=cohort, tokens={"occurrences": occurrences}
+    )
     assert_same(
         site.omop(**oracle.as_tables(oracle.random_people(seed))), workspace, ["tokens", "splits"]
     )

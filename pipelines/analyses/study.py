@@ -20,7 +20,7 @@ from pipelines.errors import InputError
 from pipelines.reports import charts
 from pipelines.reports.tables import flat
 from pipelines.training import site_vocabulary, training_lives
-from pipelines.validation.figures import overview
+from pipelines.validation.figures import overall_ratio, overview
 from pipelines.validation.judging import Judge
 from pipelines.validation.people import at_most, scored_cohort
 
@@ -76,10 +76,11 @@ class Study:
             cohort, _ = scored_cohort(engine, bundle, [rules.salt])
         found = Judge(bundle.network, bundle.vocabulary.learnt, rules.min_cases).evaluate(cohort)
         figures = overview(found, found.diseases)
-        kept = ("diseases", "auc", "lead", "predicted_over_observed")
-        return {"model": bundle.origin["model"], "steps": bundle.origin["steps"]} | {
-            k: figures[k] for k in kept
-        }
+        return (
+            {name: bundle.origin[name] for name in ("model", "steps")}
+            | {name: figures[name] for name in ("diseases", "auc", "lead")}
+            | {"predicted_over_observed": overall_ratio(found)}
+        )
 
 
 def comparison(title: str, text: str, rows: list[Row]) -> Section:
