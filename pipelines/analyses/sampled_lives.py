@@ -1,5 +1,7 @@
 """The studies of sampled lives: against observed futures, and as the only training data."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from model.bundle import Bundle
@@ -35,13 +37,9 @@ def futures(study: Study) -> list[Section]:
     new = _sampled(bundle, real.history, real.age, real.age + span, study.choice.seed)
     # Real lives are seen for different times, so the comparison ends where half of them do.
     days = int(min(span, max(YEAR, np.median(real.followed))))
-    within = Cohort(
-        real.history, real.later, real.age, real.start, 0 * real.end + days, real.followed
-    )
+    within = replace(real, end=np.full(len(real), days))
     observed, seen = observed_cases(within)
-    sampled, _ = observed_cases(
-        Cohort(real.history, new, real.age, real.start, within.end, within.end)
-    )
+    sampled, _ = observed_cases(replace(within, later=new, followed=within.end))
     incidence = [
         {"token": outcome.token, "sampled": int(sampled[i]), "observed": rounded(observed[i])}
         for i, outcome in enumerate(bundle.vocabulary.outcomes)
@@ -56,9 +54,9 @@ def futures(study: Study) -> list[Section]:
     for year in range(YEARS):
         rows = (onsets.day > year * YEAR) & (onsets.day <= (year + 1) * YEAR)
         person, outcome = onsets.person[rows], onsets.outcome[rows]
-        for whose, found in [("their own", person), ("another's", stranger[person])] * (
-            len(person) >= least
-        ):
+        if len(person) < least:
+            continue
+        for whose, found in [("their own", person), ("another's", stranger[person])]:
             share = (rounded(own[found, outcome].sum()) or 0) / (rounded(len(person)) or 1)
             hits.append({"year": year + 1, "future": whose, "share": round(share, 3)})
     return [

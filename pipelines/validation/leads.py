@@ -6,7 +6,7 @@ from etl.duration import Duration
 from etl.summary import Row
 from model.bundle import Reach
 from model.evaluation.cohort import Cohort
-from model.lives import Lives
+from model.lives import YEAR, Lives
 from pipelines.validation.figures import overview
 from pipelines.validation.judging import Judge
 
@@ -26,7 +26,7 @@ def by_gap_and_horizon(
 
     def at(lead: str, age: np.ndarray, start: int, end: int) -> Row:
         found = judge.evaluate(Cohort.at(lives, age, start, end, reach))
-        row = {"time": lead, "years": round(Duration.parse(lead).nominal_days / 365.25, 1)}
+        row = {"time": lead, "years": round(Duration.parse(lead).nominal_days / YEAR, 1)}
         # Past the bundle's longest horizon its scores rank people, but are not risks.
         unscaled = {"predicted_over_observed": None} if end > reach.horizon else {}
         return row | overview(found, found.diseases) | unscaled
