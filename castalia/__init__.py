@@ -6,20 +6,40 @@ from castalia.futures import predict, predict_history, sample
 from castalia.results import (
     Built,
     Checked,
+    Compared,
+    Decided,
     Demo,
+    Erasure,
     Imported,
+    Model,
     Predicted,
     Proposed,
+    Pruned,
+    Rebuilt,
+    Refreshed,
     Risk,
     Sampled,
     Trained,
     Validated,
 )
+from castalia.upkeep import (
+    compare,
+    erase,
+    models,
+    promote,
+    prune,
+    rebuild,
+    record,
+    refresh,
+    rollback,
+)
 from pipelines.errors import CastaliaError, GateFailed, InputError
 
 __all__ = [
-    "Built", "CastaliaError", "Checked", "Demo", "GateFailed", "Imported", "InputError", "Predicted",
-    "Proposed", "Risk", "Sampled", "Trained", "Validated", "build", "burden", "check", "demo",
-    "explain", "export", "import_delphi", "init", "pool", "predict", "predict_history", "sample",
+    "Built", "CastaliaError", "Checked", "Compared", "Decided", "Demo", "Erasure", "GateFailed",
+    "Imported", "InputError", "Model", "Predicted", "Proposed", "Pruned", "Rebuilt", "Refreshed",
+    "Risk", "Sampled", "Trained", "Validated", "build", "burden", "check", "compare", "demo",
+    "erase", "explain", "export", "import_delphi", "init", "models", "pool", "predict",
+    "predict_history", "promote", "prune", "rebuild", "record", "refresh", "rollback", "sample",
     "similar", "study", "train", "ui", "validate",
 ]  # fmt: skip

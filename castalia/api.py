@@ -89,7 +89,7 @@ def export(
     from pipelines import exports
 
     runner, out = open_runner(site, workspace, bundle), as_path(out)
-    exports.check_export(runner.build, what, out)
+    exports.check_export(what, out)
     if (what == "predictions") != bool(bundle):
         raise InputError("The export predictions needs a `bundle`, and no other export takes one.")
     until = exports.NEEDS[what]
@@ -115,7 +115,6 @@ def train(
     from model.presets import Choice
     from model.team import Team
     from pipelines import training
-    from pipelines.build import STAGES
     from pipelines.outputs import check_folder
 
     check_positive(minutes=minutes, steps=steps)
@@ -123,9 +122,9 @@ def train(
     choice, runner = Choice(preset, seed, layers, width), open_runner(site, workspace)
     check_folder(out := as_path(out), "bundle")
     if Team.here().rank:  # only the first of `torchrun`'s processes records a run
-        for stage in STAGES:
-            runner.build.make(stage)
-        run = training.train(runner.build, out, choice, minutes, steps).origin["training"]
+        run = training.train(runner.build.make_all(), out, choice, minutes, steps).origin[
+            "training"
+        ]
     else:
         run = runner.run("train", out=str(out), minutes=minutes, steps=steps, **vars(choice))
     return Trained(out, run["step"], run["converged"])
@@ -194,9 +193,12 @@ def demo(
 
 @as_input_errors()
 def ui(*sites: PathLike, port: int = 3000, workspace: PathLike | None = None) -> None:
-    """Serve Dagster's web interface on loopback until interrupted, with `sites` added to it."""
+    """Serve Dagster's web interface on loopback until interrupted, and run the scheduled refreshes.
+
+    `sites` are site files to add, or folders to watch for them.
+    """
     from pipelines.instance import serve
     from pipelines.workspace import Workspace
 
-    if serve(Workspace(workspace), map(as_path, sites), port):
+    if serve(Workspace(workspace), [*map(as_path, sites)], port):
         raise InputError(f"Dagster stopped with an error. Is port {port} free?")

@@ -39,7 +39,7 @@ def predict(
     check_positive(futures=futures)
     check_seed(seed)
     day, runner, out = as_day(at), open_runner(site, workspace, bundle), as_path(out)
-    check_file(out, runner.build.extract_files())
+    check_file(out)
     run = runner.run(
         "predict", out=str(out), at=str(day), horizon=horizon, futures=futures, seed=seed
     )

@@ -72,3 +72,59 @@ class Demo:
     sites: list[Path]
     bundle: Path
     validations: list[Validated]
+
+
+@dataclass(frozen=True)
+class Decided:
+    """An entry of a site's record."""
+
+    at: str
+    action: str
+    model: int | None
+    reason: str
+    details: dict[str, Any]
+    text: str  # all of it but the time, as a sentence
+
+
+@dataclass(frozen=True)
+class Refreshed:
+    outcome: str  # promoted, held back, unchanged or waiting
+    said: list[str]  # what happened
+    current: Path | None  # a link that always opens the current bundle
+
+
+@dataclass(frozen=True)
+class Model:
+    number: int
+    bundle: Path
+    status: str  # current, or the last that was decided of it
+    created_at: str
+    training_end: str | None
+    not_rebuildable: str | None  # why
+
+
+@dataclass(frozen=True)
+class Compared:
+    decision: str  # what a refresh would do: promoted, held back or refused
+    reason: str
+    figures: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Erasure:
+    listed: int
+    found: int  # in a stored version; the others are kept out of later builds all the same
+    sites: list[str]
+    not_rebuildable: list[Path]  # the bundles that erased people trained
+
+
+@dataclass(frozen=True)
+class Pruned:
+    models: list[int]
+    stages: int
+
+
+@dataclass(frozen=True)
+class Rebuilt:
+    folder: Path
+    identical: bool

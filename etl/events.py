@@ -5,6 +5,7 @@ from pathlib import Path
 from etl import concepts, meds_dataset
 from etl.engines import Engine
 from etl.engines.store import FATE
+from etl.erased import Erased
 from etl.extract import Reader, Table
 from etl.fates import AFTER_DEATH, BEFORE_BIRTH, IMPOSSIBLE_DATE, UNKNOWN_PERSON, judge_rows
 from etl.people import make_people, make_roster
@@ -19,12 +20,12 @@ def all_tables(site: Site) -> list[Table]:
     return [*SOURCES[site.source].tables(site), *concepts.tables(site)]
 
 
-def build_events(reader: Reader, folder: Path) -> Summary:
+def build_events(reader: Reader, erased: Erased, folder: Path) -> Summary:
     engine, site, summary = reader.engine, reader.site, Summary()
     lookups = concepts.load_concepts(reader)
     queries = SOURCES[site.source].read(reader)
     reader.raise_problems()
-    make_roster(reader, queries.people, queries.people_table, summary)
+    make_roster(reader, queries.people, queries.people_table, erased, summary)
     is_sample = bool(reader.sample_rows)
     store = judge_rows(engine, queries, site, note_all=is_sample)
     fate = ", ".join(["source_table", "kind", *FATE])

@@ -17,7 +17,7 @@ MERGED = Table(
 LONGEST_CHAIN = 64
 
 
-def load_merges(reader: Reader, people: str) -> None:
+def load_merges(reader: Reader) -> None:
     """The table `merges`: source_id, and the id `kept_as` at the end of its chain."""
     engine, file = reader.engine, reader.site.cohort.merged
     rows = reader.read_file(MERGED, file) if file else reader.nothing(MERGED)
@@ -42,15 +42,16 @@ def load_merges(reader: Reader, people: str) -> None:
                     FROM merges_{step} a LEFT JOIN merges_{step} b ON b.source_id = a.kept_as""",
             )
             step += 1
-        both = "(SELECT source_id AS id FROM merges_0 UNION SELECT kept_as FROM merges_0)"
-        _unmatched(engine, file, both, people)
-        lost = f"""merges_{step} WHERE source_id IN (SELECT source_id FROM {people})
-            AND kept_as NOT IN (SELECT source_id FROM {people} WHERE source_id IS NOT NULL)"""
-        if count := engine.count(lost):
-            raise ExtractError(
-                f"{file}: {count:,} people are merged into an id that is not listed."
-            )
     engine.view("merges", f"SELECT * FROM merges_{step}")
+
+
+def check_merges(engine: Engine, file: Path, people: str) -> None:
+    both = "(SELECT source_id AS id FROM merges_0 UNION SELECT kept_as FROM merges_0)"
+    _unmatched(engine, file, both, people)
+    lost = f"""merges WHERE source_id IN (SELECT source_id FROM {people})
+        AND kept_as NOT IN (SELECT source_id FROM {people} WHERE source_id IS NOT NULL)"""
+    if count := engine.count(lost):
+        raise ExtractError(f"{file}: {count:,} people are merged into an id that is not listed.")
 
 
 def load_ids(reader: Reader, name: str, file: Path, people: str) -> int:

@@ -1,8 +1,9 @@
 """One row a person: their ids, split, sex, birth and death."""
 
 from etl.engines import Engine
+from etl.erased import Erased, is_erased
 from etl.extract import Reader
-from etl.id_lists import load_ids, load_merges
+from etl.id_lists import check_merges, load_ids, load_merges
 from etl.sql import first_reason, literal
 from etl.summary import Summary, total
 
@@ -25,16 +26,31 @@ def split_of(lot: str) -> str:
     return first_reason(reasons)
 
 
-def make_roster(reader: Reader, people: str, table: str, summary: Summary) -> None:
+def subject_id_of(source_id: str) -> str:
+    """A whole-number id is its own subject id; any other gets a hash."""
+    number = f"try_cast({source_id} AS BIGINT)"
+    return f"IF(CAST({number} AS VARCHAR) = {source_id}, {number}, stable_hash({source_id}))"
+
+
+def make_roster(reader: Reader, people: str, table: str, erased: Erased, summary: Summary) -> None:
     """The table `roster`: everyone listed, once, with the reason if they cannot be used."""
     engine, cohort = reader.engine, reader.site.cohort
     engine.table("source_people", people)
-    load_merges(reader, "source_people")
-    rules = (
-        {"merged into another record": "source_id IN (SELECT source_id FROM merges)"}
-        if cohort.merged
-        else {}
-    )
+    load_merges(reader)
+    rules = {}
+    if cohort.merged:
+        check_merges(engine, cohort.merged, "source_people")
+        rules["merged into another record"] = "source_id IN (SELECT source_id FROM merges)"
+    if erased.hashes:
+        erased.load(engine)
+        engine.table(
+            "withdrawn",
+            f"""SELECT coalesce(kept_as, source_id) AS source_id
+                FROM (SELECT source_id FROM source_people UNION SELECT source_id FROM merges)
+                LEFT JOIN merges USING (source_id) CROSS JOIN erasure_key
+                WHERE {is_erased(subject_id_of("source_id"))}""",
+        )
+        rules["erased"] = "source_id IN (SELECT source_id FROM withdrawn)"
     for name, file, reason, test in [
         ("excluded", cohort.exclude, "on the exclude list", "IN"),
         ("included", cohort.include, "not on the include list", "NOT IN"),
@@ -68,13 +84,10 @@ def make_roster(reader: Reader, people: str, table: str, summary: Summary) -> No
             GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"""
     )
     listed = total(counts, "people")
-    # A whole-number id is its own subject id; any other gets a hash.
-    number = "try_cast(source_id AS BIGINT)"
     engine.table(
         "roster",
         f"""SELECT source_id, sex, birth_year, year_only, earliest_birth, dropped,
-                IF(CAST({number} AS VARCHAR) = source_id, {number}, stable_hash(source_id))
-                    AS subject_id,
+                {subject_id_of("source_id")} AS subject_id,
                 {split_of("lot")} AS split,
                 CAST(lot % 10 * {BUCKETS_PER_TENTH} + lot // 10 % {BUCKETS_PER_TENTH} AS INTEGER) AS bucket
             FROM listed WHERE copy = 1 AND source_id IS NOT NULL""",

@@ -52,24 +52,18 @@ def is_seen(salts: Sequence[str]) -> str:
 
 
 def for_validation(engine: Engine, ages: tuple[int, int], salts: Sequence[str]) -> Scored:
-    """Everyone eligible whom the bundle has not seen.
+    """Everyone eligible whom the bundle has not seen."""
+    return _in_window(engine, ages, {NOT_HELD_OUT: is_seen(salts)})
 
-    `people` also has `split`, and `start`, `end` and `followed`, in days after the cut-off.
-    """
-    return _select(
-        engine,
-        f"""SELECT subject_id, source_id, birth_date, split, cutoff, window_start, window_end, followed_to,
-                IF({is_seen(salts)}, {literal(NOT_HELD_OUT)}, unscored) AS unscored
-            FROM subjects LEFT JOIN landmarks USING (subject_id)""",
-        ages,
-        f""", split, {days_between("cutoff", "window_start")} AS start,
-            {days_between("cutoff", "window_end")} AS "end",
-            {days_between("cutoff", "followed_to")} AS followed""",
-    )
+
+def for_promotion(engine: Engine, ages: tuple[int, int], salts: Sequence[str]) -> Scored:
+    """The eligible who are `validation` people by every one of these salts."""
+    others = (f"{split_of(lot('source_id', salt))} <> 'validation'" for salt in salts)
+    return _in_window(engine, ages, {"of another split": " OR ".join(others)})
 
 
 def after_cutoff(engine: Engine) -> pa.Table:
-    """Onsets in the gap and outcomes in the window, of the people that `for_validation` chose."""
+    """Onsets in the gap and outcomes in the window, of the people who were chosen last."""
     return engine.arrow(
         f"""SELECT {TOKEN_COLUMNS} FROM tokens JOIN scored USING (subject_id)
             WHERE {IS_OUTCOME} AND day > cutoff AND day <= window_start
@@ -144,6 +138,20 @@ def training_rows(engine: Engine, split: str) -> tuple[pa.Table, pa.Table]:
             f"""SELECT subject_id, from_age, to_age FROM exposure JOIN subjects USING (subject_id)
                 WHERE split = '{split}'"""
         ),
+    )
+
+
+def _in_window(engine: Engine, ages: tuple[int, int], left_out: dict[str, str]) -> Scored:
+    """`people` also has `split`, and `start`, `end` and `followed`, in days after the cut-off."""
+    return _select(
+        engine,
+        f"""SELECT subject_id, source_id, birth_date, split, cutoff, window_start, window_end, followed_to,
+                coalesce({first_reason(left_out)}, unscored) AS unscored
+            FROM subjects LEFT JOIN landmarks USING (subject_id)""",
+        ages,
+        f""", split, {days_between("cutoff", "window_start")} AS start,
+            {days_between("cutoff", "window_end")} AS "end",
+            {days_between("cutoff", "followed_to")} AS followed""",
     )
 
 

@@ -19,6 +19,10 @@ class Tolerances(BaseModel):
     max_without_birth: Share = 0.5
     max_unknown_sex: Share = 0.5
     max_unreadable: Share = 0.0
+    max_vanished: Share = 0.01
+    max_shrinkage: Share = 0.02
+    max_revision: Share = 0.1
+    max_jump: Share = 0.5
 
     def changed(self) -> dict[str, float]:
         return self.model_dump(exclude_defaults=True)
@@ -42,6 +46,7 @@ class Rule:
 
 
 OUR_FAULT = "No extract should cause this: it is a fault in Castalia. Please report this message."
+IF_MEANT = "If this is meant, raise the limit until a refresh has taken the delivery."
 ROWS_ADD_UP = Rule("rows_add_up", "Rows add up", "rows are neither kept nor dropped", OUR_FAULT)
 
 SUITES: dict[str, tuple[Rule, ...]] = {
@@ -123,6 +128,38 @@ SUITES: dict[str, tuple[Rule, ...]] = {
              "days of the outcome window have next to no diagnoses",
              "Risks would look too high. data_end under [cohort] is later than the records go;"
              " set it to that day, or leave it out."),
+    ),
+    "drift": (
+        Rule("vanished_people", "People stay", "people of the last good extract are missing",
+             f"The table of people may be cut short, or from another population. {IF_MEANT}",
+             tolerance="max_vanished"),
+        Rule("rekeyed_people", "People keep their ids",
+             "people have another id now, or their id has another sex or year of birth",
+             "The ids were probably drawn anew. Ask for the old ones: with new ids, people change"
+             " splits, and those who were erased return.", tolerance="max_vanished"),
+        Rule("shrunk_tables", "No table is cut short", "rows of the last good extract are missing",
+             f"The export or the copy may have stopped early. {IF_MEANT}", tolerance="max_shrinkage"),
+        Rule("shrunk_follow_up", "Follow-up stays", "years of follow-up are missing",
+             f"The table of periods may be missing or cut short. {IF_MEANT}",
+             tolerance="max_shrinkage"),
+        Rule("vanished_years", "No year vanishes", "rows of a year are missing",
+             f"The export may cover other dates than the last one did. {IF_MEANT}",
+             tolerance="max_revision"),
+        Rule("recoded_past", "Past diagnoses keep their code system",
+             "past diagnoses are in another code system",
+             f"The export or its vocabulary may have changed. {IF_MEANT}", tolerance="max_revision"),
+        Rule("revised_incidence", "Past incidence stays", "past first diagnoses came or went",
+             f"These codes may have been mapped or filtered anew. {IF_MEANT}",
+             tolerance="max_revision"),
+        Rule("stalled_tables", "Every table goes on", "of a month's usual rows are missing",
+             f"This table may be from an earlier delivery, or lack its end. {IF_MEANT}",
+             tolerance="max_jump"),
+        Rule("recoded_new", "New diagnoses keep the code system",
+             "new diagnoses are in another code system than the month before",
+             f"Check that [codes] suits the new system. {IF_MEANT}", tolerance="max_jump"),
+        Rule("jumped_incidence", "Incidence does not jump",
+             "first diagnoses lie between what the new months have and what is usual",
+             f"It may be a change in coding, or a real outbreak. {IF_MEANT}", tolerance="max_jump"),
     ),
     "bundle": (
         Rule("finite_weights", "Weights are finite", "weights are not finite", OUR_FAULT),

@@ -104,6 +104,7 @@ class Bundle:
 
         from model.network import best_device
 
+        folder = folder.resolve()  # a link may be pointed elsewhere while this reads
         description = describe(folder)
         stored = json.loads((folder / VOCABULARY).read_bytes())
         outcomes = [Outcome(**outcome) for outcome in stored.pop("outcomes")]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save as as_bytes
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
@@ -22,7 +22,7 @@ def save(
     for index, state in optimiser.state_dict()["state"].items():
         tensors |= {f"{index}/{key}": tensor for key, tensor in state.items()}
     unfinished = file.with_suffix(".partial")
-    save_file(tensors, unfinished, {"progress": json.dumps(progress)})
+    unfinished.write_bytes(as_bytes(tensors, {"progress": json.dumps(progress)}))
     unfinished.replace(file)
 
 

@@ -49,6 +49,25 @@ class Network(nn.Module, ABC):
         """Fit what needs no gradient."""
         self.baseline.fit(train)
 
+    @torch.no_grad()
+    def inherit(self, parent: "Network") -> None:
+        """Take the weights of one of this kind and shape. Tokens that it lacks keep their own."""
+        theirs, own_rows, their_rows = (
+            dict(parent.named_parameters()),
+            self.token_rows(),
+            parent.token_rows(),
+        )
+        for name, weight in self.named_parameters():
+            if name not in own_rows:
+                weight.copy_(theirs[name])
+                continue
+            for token in own_rows[name].keys() & their_rows[name].keys():
+                weight[own_rows[name][token]] = theirs[name][their_rows[name][token]]
+
+    @abstractmethod
+    def token_rows(self) -> dict[str, dict[str, int]]:
+        """For each weight that has a row for a token or an outcome, those rows."""
+
     @abstractmethod
     def decayed(self) -> list[nn.Parameter]:
         """The weights that weight decay acts on."""

@@ -50,6 +50,7 @@ class Trainer:
         horizon: int,
         seed: int,
         team: Team | None = None,
+        parent: Network | None = None,
     ) -> None:
         self.train, self.recipe, self.horizon, self.seed = train, recipe, horizon, seed
         self.team = team or Team()
@@ -62,6 +63,8 @@ class Trainer:
             self.network = network_class(recipe.kind)(train.vocabulary, recipe.shape)
         self.network.prepare(train)
         self.network.to(best_device())
+        if parent:
+            self.network.inherit(parent)
         # A running average of the weights is what gets judged and kept: it needs no known end.
         self.average, self.best = (copy.deepcopy(self.network).eval() for _ in range(2))
         self.weights = [weight for weight in self.network.parameters() if weight.requires_grad]

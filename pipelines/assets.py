@@ -9,6 +9,8 @@ from etl.duration import Duration
 from model.presets import Choice
 from pipelines import prediction, sampling, training
 from pipelines.outputs import VALIDATION, check_file, check_folder
+from pipelines.refresh.drift import drift_verdict
+from pipelines.refresh.round import Round
 from pipelines.reports.data import write_data_report
 from pipelines.resources import LAST_BUNDLE, SITES, Castalia
 from pipelines.starts import Starts
@@ -50,6 +52,10 @@ class Sampling(Output):
     people: int | None = None  # so many, drawn at random; else everyone
     futures: int = 1
     seed: int = 0
+
+
+class Retraining(dg.Config):
+    minutes: float | None = None  # else the site file's
 
 
 def _stage(name: str, context: Context, castalia: Castalia) -> dg.MaterializeResult:
@@ -145,7 +151,7 @@ def predictions(context: Context, config: Prediction, castalia: Castalia) -> dg.
     out = Path(config.out or build.folder / "predictions.parquet")
     at = date.fromisoformat(config.at) if config.at else build.data_end
     frozen, days = castalia.frozen(build), (Duration.parse(config.horizon).after(at) - at).days
-    check_file(out, build.extract_files())
+    check_file(out)
     frozen.reach.check_horizon(days, "Choose a shorter horizon.")
     starts = Starts.of_site(build, frozen, at)
     prediction.write_risks(frozen, starts, days, config.futures, config.seed, out)
@@ -174,6 +180,35 @@ def samples(context: Context, config: Sampling, castalia: Castalia) -> dg.Materi
     return dg.MaterializeResult(metadata={"folder": dg.MetadataValue.path(out), **counts})
 
 
+@dg.asset(partitions_def=SITES, deps=[tokens])
+def drift(context: Context, castalia: Castalia) -> dg.MaterializeResult:
+    """How the extract differs from the last good one."""
+    current = Round(castalia.build(context.partition_key))
+    compared = drift_verdict(current.build, current.ledger) is not None
+    return dg.MaterializeResult(metadata={"compared": compared})
+
+
+@dg.asset(partitions_def=SITES, deps=[drift, vocabulary, outcomes])
+def candidate(context: Context, config: Retraining, castalia: Castalia) -> dg.MaterializeResult:
+    """A numbered model, trained on a delivery that passed every gate."""
+    model = Round(castalia.build(context.partition_key)).train(config.minutes)
+    return dg.MaterializeResult(metadata={"model": model})
+
+
+@dg.asset(partitions_def=SITES, deps=[candidate])
+def promotion(context: Context, castalia: Castalia) -> dg.MaterializeResult:
+    """The candidate becomes the current model if it is no worse."""
+    decision = Round(castalia.build(context.partition_key)).decide()
+    return dg.MaterializeResult(metadata=decision.model_dump(include={"action", "model", "reason"}))
+
+
+@dg.asset(partitions_def=SITES, deps=[promotion])
+def external_validations(context: Context, castalia: Castalia) -> dg.MaterializeResult:
+    """How the current model does on every other site."""
+    verdicts = Round(castalia.build(context.partition_key)).validate_elsewhere()
+    return dg.MaterializeResult(metadata={"verdicts": verdicts})
+
+
 ASSETS = [
     events,
     tokens,
@@ -185,4 +220,8 @@ ASSETS = [
     validation_report,
     predictions,
     samples,
+    drift,
+    candidate,
+    promotion,
+    external_validations,
 ]

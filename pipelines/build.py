@@ -1,23 +1,27 @@
 """A site's stages as its extract and settings stand now, and the gates between them."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Self, cast
 
 from etl.engines import Engine
 from etl.events import all_tables, build_events, open_events
-from etl.extract import Reader
+from etl.extract import Extract, Reader
+from etl.extract.containers import NoTables
 from etl.extract.parts import file_mark
 from etl.settings import Reading, TokenRules, named_files
 from etl.splits import build_splits, open_splits
-from etl.summary import Summary
+from etl.summary import Row, Summary
 from etl.tokens import build_tokens, open_tokens
 from expectations.court import judge
 from expectations.verdict import Verdict
 from model.bundle import describe
 from pipelines import progress
+from pipelines.erased import erased_at
 from pipelines.errors import GateFailed, InputError
 from pipelines.site import Site, load_site, with_engine
 from pipelines.stage import Stage, key
@@ -34,26 +38,17 @@ OPENERS = {"events": open_events, "tokens": open_tokens, "splits": open_splits}
 
 
 class Build:
-    def __init__(self, workspace: Workspace, site: Site) -> None:
-        self.workspace, self.site, self.extract = workspace, site, workspace.extract(site)
-        self.folder = workspace.folder("sites", site.name)
-        self.fingerprint = self.extract.fingerprint(all_tables(site))
-        codes, cohort = site.codes, site.cohort
-        reading = site.model_dump(include={"name", *Reading.model_fields})
-        lists = (cohort.include, cohort.exclude, cohort.merged)
-        dating = codes.model_dump(include={"dating", "billing_types", "exclude_statuses"})
-        events = key(
-            self.fingerprint,
-            reading,
-            _marks(site.options),
-            dating,
-            cohort.salt,
-            lists,
-            _marks(lists),
+    def __init__(self, workspace: Workspace, site: Site, stored: Row | None = None) -> None:
+        """With `stored`, the `data_versions` that it names take the extract's place."""
+        self.workspace, self.site, self.is_stored = workspace, site, bool(stored)
+        self.folder, self.erased = workspace.folder("sites", site.name), erased_at(workspace, site)
+        self.keys: dict[str, str] = dict(stored["data_versions"]) if stored else {}
+        self.extract = Extract(NoTables(), None) if stored else workspace.extract(site)
+        self.fingerprint = (
+            stored["extract_fingerprint"] if stored else self.extract.fingerprint(all_tables(site))
         )
-        following = cohort.model_dump(include={"follow_up", "contact_span"})
-        tokens = key(events, codes, _marks(codes), site.lifestyle, site.tokens, following)
-        self.keys = {"events": events, "tokens": tokens, "splits": key(tokens, cohort)}
+        for stage in STAGES[len(self.keys) :]:
+            self.keys[stage] = key(*self._inputs(stage))
 
     @classmethod
     def open(
@@ -61,17 +56,16 @@ class Build:
     ) -> "Build":
         """With a bundle, the site is tokenised by its rules."""
         site = with_engine(load_site(file), engine)
-        if bundle:
-            rules = TokenRules(**describe(bundle)["origin"]["token_rules"])
-            site = site.model_copy(update={"tokens": rules})
-        return cls(workspace, site)
+        return cls(workspace, by_rules_of(describe(bundle)["origin"], site) if bundle else site)
+
+    @property
+    def delivery(self) -> Row:
+        """What stands for this extract once its events are stored."""
+        events = {"events": self.keys["events"]}
+        return {"extract_fingerprint": self.fingerprint, "data_versions": events}
 
     def __getitem__(self, stage: str) -> Stage:
         return Stage(self.workspace.folder("sites", self.site.name, stage) / self.keys[stage])
-
-    def extract_files(self) -> list[Path]:
-        parts = (part for table in all_tables(self.site) for part in self.extract.find(table))
-        return [file for part in parts for file in part.files()]
 
     @property
     def data_end(self) -> date:
@@ -93,9 +87,15 @@ class Build:
                     for earlier in before:
                         OPENERS[earlier](engine, self[earlier].data)
                     (draft := Stage(new)).data.mkdir()
-                    stage.commit(draft, self._run(name, engine, draft.data))
+                    summary = asdict(self._run(name, engine, draft.data))
+                    stage.commit(draft, {"built_at": time.time(), "summary": summary})
         self.extract.close()  # a snapshot that stays open holds a database back
         return stage
+
+    def make_all(self) -> Self:
+        for stage in STAGES:
+            self.make(stage)
+        return self
 
     def is_judged(self, last: str) -> bool:
         """Whether all is built and judged up to a gate."""
@@ -149,6 +149,26 @@ class Build:
                 OPENERS[name](engine, self[name].data)
             yield cast("DuckDB", engine)
 
+    def _inputs(self, stage: str) -> list[object]:
+        site, codes, cohort = self.site, self.site.codes, self.site.cohort
+        if stage == "splits":
+            return [self.keys["tokens"], cohort]
+        if stage == "tokens":
+            following = cohort.model_dump(include={"follow_up", "contact_span"})
+            return [
+                self.keys["events"],
+                codes,
+                _marks(codes),
+                site.lifestyle,
+                site.tokens,
+                following,
+            ]
+        reading = site.model_dump(include={"name", *Reading.model_fields})
+        dating = codes.model_dump(include={"dating", "billing_types", "exclude_statuses"})
+        lists = (cohort.include, cohort.exclude, cohort.merged)
+        files = _marks((site.options, lists))
+        return [self.fingerprint, reading, dating, cohort.salt, lists, files, self.erased.hashes]
+
     def _as_current(self) -> dict[str, str]:
         folders = {stage: f"{stage}/{self.keys[stage]}/data" for stage in STAGES}
         return folders | {"gates": key(self.site.gates)}
@@ -169,7 +189,11 @@ class Build:
             )
         if name == "tokens":
             return build_tokens(reader, folder)
-        summary = build_events(reader, folder)
+        if self.is_stored:
+            raise InputError(f"The events {self.keys[name]} of {site.name} are no longer stored.")
+        if erased_at(self.workspace, site) != self.erased:
+            raise InputError("People were erased while this waited for its turn. Run it again.")
+        summary = build_events(reader, self.erased, folder)
         # PostgreSQL is read in one snapshot; files and catalogs have no such thing.
         may_change = isinstance(site.path, Path) or site.needs_spark
         if (
@@ -180,6 +204,11 @@ class Build:
                 f"{site.path} changed while it was read. Run again once it has settled."
             )
         return summary
+
+
+def by_rules_of(origin: Row, site: Site) -> Site:
+    """The site as a bundle reads it."""
+    return site.model_copy(update={"tokens": TokenRules(**origin["token_rules"])})
 
 
 def _marks(settings: object) -> list[object]:

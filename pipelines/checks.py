@@ -4,6 +4,8 @@ import dagster as dg
 
 from expectations.verdict import Verdict
 from pipelines.build import GATES
+from pipelines.refresh.drift import drift_verdict
+from pipelines.refresh.round import Round
 from pipelines.reports.data import write_data_report
 from pipelines.resources import SITES, Castalia
 from pipelines.training import judge_bundle
@@ -34,4 +36,22 @@ def bundle_gate(context: dg.AssetCheckExecutionContext, castalia: Castalia) -> d
     return as_result(judge_bundle(castalia.frozen(build), build))
 
 
-CHECKS = [*map(_check, GATES), bundle_gate]
+@dg.asset_check(asset="drift", name="gate", blocking=True, partitions_def=SITES)
+def drift_gate(context: dg.AssetCheckExecutionContext, castalia: Castalia) -> dg.AssetCheckResult:
+    current = Round(castalia.build(context.partition_key))
+    verdict = drift_verdict(current.build, current.ledger)
+    return as_result(verdict) if verdict else dg.AssetCheckResult(passed=True)
+
+
+@dg.asset_check(asset="promotion", name="gate", blocking=True, partitions_def=SITES)
+def promotion_gate(
+    context: dg.AssetCheckExecutionContext, castalia: Castalia
+) -> dg.AssetCheckResult:
+    decision = Round(castalia.build(context.partition_key)).decision
+    return dg.AssetCheckResult(
+        passed=decision is not None and decision.action != "refused",
+        description=str(decision or "Materialise the promotion first."),
+    )
+
+
+CHECKS = [*map(_check, GATES), bundle_gate, drift_gate, promotion_gate]

@@ -11,6 +11,7 @@ from pipelines.assets import ASSETS  # noqa: E402
 from pipelines.checks import CHECKS  # noqa: E402
 from pipelines.jobs import SELECTIONS  # noqa: E402
 from pipelines.resources import Castalia  # noqa: E402
+from pipelines.sensors import SENSORS  # noqa: E402
 
 
 def definitions(resource: object, selections: dict[str, list[str]]) -> dg.Definitions:
@@ -23,4 +24,6 @@ def definitions(resource: object, selections: dict[str, list[str]]) -> dg.Defini
     )
 
 
-defs = definitions(Castalia.configure_at_launch(), SELECTIONS)
+defs = dg.Definitions.merge(
+    definitions(Castalia.configure_at_launch(), SELECTIONS), dg.Definitions(sensors=SENSORS)
+)

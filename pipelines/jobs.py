@@ -7,4 +7,13 @@ SELECTIONS = {
     "validate": [*STAGES, "outcomes", "validation_report"],
     "predict": ["events", "tokens", "predictions"],
     "sample": ["events", "tokens", "samples"],
+    "refresh": [
+        *STAGES,
+        "vocabulary",
+        "outcomes",
+        "drift",
+        "candidate",
+        "promotion",
+        "external_validations",
+    ],
 }

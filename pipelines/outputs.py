@@ -1,11 +1,14 @@
 """Writing where a user asks: all at once, and never over what Castalia did not write."""
 
 import shutil
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipelines.drafts import beside, put_in_place
 from pipelines.errors import InputError
 from pipelines.workspace import PRIVATE, read_json, write_json
 
@@ -13,6 +16,11 @@ MANIFEST = "castalia.json"
 VALIDATION, POOLED, BURDEN, STUDY = "validation report", "pooled report", "burden report", "study"
 EXPLANATION, SIMILAR = "explanation", "list of similar people"
 MAY_LEAVE = ("bundle", VALIDATION, POOLED, BURDEN, STUDY)  # any other folder is person-level
+OWN_COLUMNS = (
+    "source_id token risk",
+    "source_id subject_id time age_days token",
+    "source_id subject_id sex birth_date death_date split",
+)
 STAYS = "This is person-level data. It stays on site."
 
 
@@ -31,11 +39,12 @@ def check_folder(out: Path, kind: str) -> None:
         )
 
 
-def check_file(out: Path, extract: Iterable[Path]) -> None:
+def check_file(out: Path) -> None:
+    """`out` must be new, or a Parquet file with the very columns of one that Castalia writes."""
     _check_stays(out)
     if out.is_dir():
         raise InputError(f"{out} is a folder, and one file is to be written there.")
-    if out.exists() and (out.suffix != ".parquet" or any(map(out.samefile, extract))):
+    if out.exists() and _columns(out) not in OWN_COLUMNS:
         raise InputError(
             f"{out} is there already, and is not an earlier Parquet output. Choose another name."
         )
@@ -44,7 +53,7 @@ def check_file(out: Path, extract: Iterable[Path]) -> None:
 @contextmanager
 def new_folder(out: Path, kind: str) -> Iterator[Path]:
     check_folder(out, kind)
-    with _beside(out) as aside:
+    with beside(out) as aside:
         (draft := aside / "new").mkdir()
         yield draft
         manifest: dict[str, object] = {"kind": kind, "files": sorted(_files(draft))}
@@ -54,29 +63,27 @@ def new_folder(out: Path, kind: str) -> Iterator[Path]:
         write_json(draft / MANIFEST, manifest)
         check_folder(out, kind)
         if out.is_dir() and not any(out.iterdir()):  # it may be a mount, or the current folder
-            for entry in sorted(draft.iterdir()):
+            # The manifest goes first, so that what a kill leaves is known to be ours.
+            for entry in sorted(draft.iterdir(), key=lambda entry: entry.name != MANIFEST):
                 entry.chmod(entry.stat().st_mode & (0o777 if kind in MAY_LEAVE else PRIVATE))
                 shutil.move(entry, out)
-            return
-        if out.exists():
-            out.rename(aside / "old")
-        draft.rename(out)
+        else:
+            put_in_place(draft, out)
 
 
 @contextmanager
 def new_file(out: Path) -> Iterator[Path]:
     """For person-level rows, so only its owner can read it."""
-    with _beside(out) as aside:
+    with beside(out) as aside:
         yield (draft := aside / out.name)
         draft.chmod(0o600)
         draft.replace(out)
 
 
-@contextmanager
-def _beside(out: Path) -> Iterator[Path]:
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".castalia-", dir=out.parent) as aside:
-        yield Path(aside)
+def _columns(file: Path) -> str | None:
+    with suppress(pa.ArrowInvalid):
+        return " ".join(pq.read_schema(file).names)
+    return None
 
 
 def _check_stays(out: Path) -> None:

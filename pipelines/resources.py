@@ -1,6 +1,9 @@
 """What every asset needs: the workspace, and the site behind its partition."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 import dagster as dg
 from pydantic import PrivateAttr
@@ -8,6 +11,7 @@ from pydantic import PrivateAttr
 from model.bundle import Bundle
 from pipelines.build import Build
 from pipelines.errors import InputError
+from pipelines.runs import alive
 from pipelines.workspace import Workspace, read_json
 
 SITES = dg.DynamicPartitionsDefinition(name="site")
@@ -22,15 +26,17 @@ class Castalia(dg.ConfigurableResource):
 
     _builds: dict[str, Build] = PrivateAttr(default_factory=dict)
 
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
+        with alive(Workspace(self.workspace), context.run.run_id if context.run else "none"):
+            yield self
+
     def build(self, name: str) -> Build:
         """The same one all through a run, so that every asset sees the same state of the extract."""
         if name not in self._builds:
-            workspace, bundle = (
-                Workspace(self.workspace),
-                Path(self.bundle) if self.bundle else None,
-            )
+            workspace, bundle = Workspace(self.workspace), self.bundle and Path(self.bundle)
             file = Path(self.site_file or workspace.site_file(name))
-            self.use(Build.open(workspace, file, bundle, self.engine), name)
+            self.use(Build.open(workspace, file, bundle or None, self.engine), name)
         return self._builds[name]
 
     def use(self, build: Build, name: str) -> None:

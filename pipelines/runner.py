@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from expectations.court import summon
 from pipelines.build import FAILED_REPORT, GATES, Build
-from pipelines.errors import CastaliaError
+from pipelines.errors import CastaliaError, GateFailed
 from pipelines.jobs import SELECTIONS
 from pipelines.workspace import Workspace
 
@@ -26,10 +27,13 @@ class Runner:
         return Build.open(Workspace(self.workspace), self.site_file, self.bundle, self.engine)
 
     def run(self, job: str, until: str | None = None, **config: Any) -> dict[str, Any]:
-        """Runs a job, or its assets up to one. `config` is the last asset's; returns its metadata."""
+        """Runs a job, or its assets up to one. Returns the last one's metadata.
+
+        `config` is that of the last asset that takes any.
+        """
         assets = SELECTIONS[job][: SELECTIONS[job].index(until) + 1 if until else None]
-        last_gate = [name for name in assets if name in GATES][-1]
-        if not self.build.is_judged(last_gate):
+        gates = [name for name in assets if name in GATES]
+        if not self.build.is_judged(gates[-1]):
             summon()  # it gets ready while Dagster is imported
         import dagster as dg
         from dagster._core.errors import DagsterAssetCheckFailedError
@@ -37,34 +41,44 @@ class Runner:
         from pipelines.definitions import definitions
         from pipelines.instance import open_instance
         from pipelines.resources import Castalia
+        from pipelines.runs import failed_check
+        from pipelines.sensors import FROM_COMMAND
 
         settings = {
             name: str(value) for name, value in vars(self).items() if value and name != "build"
         }
         given = {name: value for name, value in config.items() if value is not None}
+        configured = "candidate" if job == "refresh" else assets[-1]
         run_config = {
             "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
             "resources": {"castalia": {"config": settings}},
-            "ops": {assets[-1]: {"config": given}} if given else {},
+            "ops": {configured: {"config": given}} if given else {},
         }
         # Not one made anew from the config, which would look at the extract a second time.
-        (resource := Castalia(**settings)).use(self.build, self.build.site.name)
-        same = dg.ResourceDefinition(lambda _: resource, Castalia.to_config_schema().as_field())
+        (resource := Castalia(**settings)).use(self.build, name := self.build.site.name)
+        schema, run_id = Castalia.to_config_schema().as_field(), str(uuid4())
+        same = dg.ResourceDefinition(lambda context: resource.yield_for_execution(context), schema)
         with open_instance(self.build.workspace, [self.site_file]) as instance:
             try:
-                resolved = definitions(same, {job: assets}).resolve_job_def(job)
-                result = resolved.execute_in_process(run_config, instance, self.build.site.name)
+                result = (
+                    definitions(same, {job: assets})
+                    .resolve_job_def(job)
+                    .execute_in_process(
+                        run_config, instance, name, run_id=run_id, tags={FROM_COMMAND: job}
+                    )
+                )
             except dg.DagsterExecutionInterruptedError:
                 raise KeyboardInterrupt from None
             except DagsterAssetCheckFailedError:
-                self._raise_for_gate(last_gate)
-                raise
+                self._raise_for_gates(gates)
+                raise GateFailed(failed_check(instance, run_id)) from None
         metadata = result.asset_materializations_for_node(assets[-1])[0].metadata
         return {name: entry.value for name, entry in metadata.items()}
 
-    def _raise_for_gate(self, last: str) -> None:
+    def _raise_for_gates(self, gates: list[str]) -> None:
         try:
-            self.build.demand(last)
+            for gate in filter(self.build.is_judged, gates):
+                self.build.demand(gate)
         except CastaliaError as error:
             raise type(error)(
                 f"{error}\nData report: {self.build.folder / FAILED_REPORT}"

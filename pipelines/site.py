@@ -1,15 +1,20 @@
 """The site file: one TOML file that says all that Castalia needs to know of a health system."""
 
+import shlex
 import tomllib
+from datetime import datetime
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
+from cronsim import CronSim, CronSimError
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     Field,
+    Strict,
     ValidationError,
     create_model,
     model_validator,
@@ -19,6 +24,7 @@ from pydantic_core import ErrorDetails
 from etl import settings
 from etl.sources import SOURCES
 from expectations.suites import Tolerances
+from model.presets import PRESETS
 from pipelines.errors import InputError
 
 PAPER_GROUPS = {
@@ -51,7 +57,43 @@ class Validating(settings.Settings):
         return self
 
 
+def _cron(line: str) -> str:
+    try:
+        next(CronSim(line, datetime.now()))
+    except (CronSimError, StopIteration):
+        raise ValueError('write a cron line, such as "0 3 5 * *" for 03:00 on each 5th') from None
+    return line
+
+
+def _preset(name: str) -> str:
+    if name not in PRESETS:
+        raise ValueError(f"choose from {', '.join(PRESETS)}")
+    return name
+
+
+def _words(command: Any) -> Any:
+    return shlex.split(command) if isinstance(command, str) else command
+
+
+class Refreshing(settings.Settings):
+    """When and how this site's model is trained again."""
+
+    schedule: Annotated[str, AfterValidator(_cron)] | None = None
+    watch: Annotated[bool, Strict()] = False
+    ready: settings.SitePath | None = None
+    quiet_seconds: float = Field(30, ge=0, le=43_200)
+    preset: Annotated[str, AfterValidator(_preset)] = "default"
+    minutes: float | None = Field(None, gt=0, allow_inf_nan=False)
+    steps: int | None = Field(None, gt=0)
+    seed: int = Field(0, ge=0, lt=2**31)
+    start: Literal["scratch", "current"] = "scratch"
+    calibration_margin: float = Field(0.15, gt=0, le=1)
+    keep: int | None = Field(None, ge=1)
+    on_failure: Annotated[tuple[str, ...], BeforeValidator(_words)] = ()
+
+
 class Site(settings.Site):
+    refresh: Refreshing = Refreshing()
     validation: Validating = Validating()
     population: str | None = None
     gates: Tolerances = Tolerances()
@@ -59,6 +101,12 @@ class Site(settings.Site):
     @property
     def population_name(self) -> str:
         return self.population or self.name
+
+    @model_validator(mode="after")
+    def _has_files_to_watch(self) -> Self:
+        if self.refresh.watch and not isinstance(self.path, Path):
+            raise ValueError("a database has no files to watch; give [refresh] a schedule instead")
+        return self
 
 
 def load_site(file: Path) -> Site:
@@ -130,7 +178,7 @@ def _explain(detail: ErrorDetails, source: str) -> str:
         )
     if key == "name":
         return "name may hold letters, digits and, between them, spaces, dots and hyphens."
-    return f"{key}: {detail['msg'].removeprefix('Value error, ')}."
+    return f"{key}: {detail['msg'].removeprefix('Value error, ')}.".removeprefix(": ")
 
 
 def _keys(annotation: Any, table: str = "") -> list[str]:

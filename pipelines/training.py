@@ -2,10 +2,14 @@
 
 import math
 import time
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from etl.scoring import training_rows
 from etl.sketch import sketch
@@ -22,7 +26,9 @@ from pipelines.build import Build
 from pipelines.bundles import made_now, make_vocabulary, save_bundle
 from pipelines.disclosure import is_small, rounded
 from pipelines.errors import GateFailed, InputError
+from pipelines.lineage import lineage
 from pipelines.outputs import check_folder
+from pipelines.refresh.ledger import Ledger
 from pipelines.stage import key
 
 SECONDS_TO_SAVE = 0.5
@@ -46,44 +52,87 @@ def training_lives(build: Build, vocabulary: Vocabulary) -> list[Lives]:
         return [Lives.from_tables(vocabulary, *training_rows(engine, split)) for split in splits]
 
 
+@dataclass(frozen=True)
+class Run:
+    bundle: Bundle
+    resume_file: Path
+
+    def __str__(self) -> str:
+        run = self.bundle.origin["training"]
+        start = ", from the current model" * bool(run["started_from"])
+        return f"preset {run['preset']}, seed {run['seed']}, {run['step']:,} steps{start}"
+
+
 def train(
     build: Build, out: Path, choice: Choice, minutes: float | None, steps: int | None
 ) -> Bundle:
     """Under `torchrun` every process calls this, and the first writes the bundle."""
-    deadline, team = time.monotonic() + 60 * (minutes or math.inf) - SECONDS_TO_SAVE, Team.here()
     check_folder(out, "bundle")
-    summon()  # for the bundle's gate
-    build.demand("vocabulary")
-    training, validation = training_lives(build, site_vocabulary(build, choice.without))
+    with trained(build, choice, minutes, steps) as run:
+        if not Team.here().rank:
+            ledger = Ledger(build.workspace, build.site.name)
+            ledger.add(run.bundle, f"Trained by hand: {run}.", out=str(out.resolve()))
+            save_bundle(run.bundle, out)
+    return run.bundle
+
+
+@contextmanager
+def trained(
+    build: Build,
+    choice: Choice,
+    minutes: float | None,
+    steps: int | None,
+    parent: Bundle | None = None,
+) -> Iterator[Run]:
+    """The run can be resumed until the caller has stored its bundle.
+
+    It starts from `parent` if that has the kind and shape that the choice comes to.
+    """
+    team, weights = Team.here(), parent and parent.origin["weights_sha256"]
+    work = key(build.keys, choice, steps, weights, version("castalia"))
     checkpoints = build.workspace.folder("sites", build.site.name, "checkpoints")
-    work = key(build.keys, choice, steps, version("castalia"))
     resume_file = checkpoints / f"{work}.safetensors"
-    title = f"{build.site.name}: training{', resumed' * resume_file.exists()}"
-    with progress.step(title) as update, team.joined([work, title]):
-        from model.training import Progress, Trainer
+    with nullcontext() if team.rank else FileLock(build.folder / "training.lock"):
+        deadline = time.monotonic() + 60 * (minutes or math.inf) - SECONDS_TO_SAVE
+        summon()  # for the bundle's gate
+        build.demand("vocabulary")
+        origin = _origin(build)
+        training, validation = training_lives(build, site_vocabulary(build, choice.without))
+        title = f"{build.site.name}: training{', resumed' * resume_file.exists()}"
+        with progress.step(title) as update, team.joined([work, title]):
+            import torch
 
-        def report(state: Progress) -> None:
-            shares = [trainer.share_done, state.step / (steps or math.inf)]
-            if minutes:
-                shares.append(1 - (deadline - time.monotonic()) / (60 * minutes))
-            update(max(shares), f"step {state.step:,}, validation loss {state.best_loss:.4f}")
+            from model.training import Progress, Trainer
 
-        reach, recipe = Reach.of(training), choice.recipe(training)
-        trainer = Trainer(training, validation, recipe, reach.horizon, choice.seed, team)
-        network = trainer.run(deadline, steps, resume_file, report)
-    if not trainer.progress.step:
-        raise InputError(f"{minutes:g} minutes ran out before the first step. Allow more.")
+            def report(state: Progress) -> None:
+                shares = [trainer.share_done, state.step / (steps or math.inf)]
+                if minutes:
+                    shares.append(1 - (deadline - time.monotonic()) / (60 * minutes))
+                update(max(shares), f"step {state.step:,}, validation loss {state.best_loss:.4f}")
 
-    run = {"preset": choice.preset, "seed": choice.seed, "people": rounded(len(training))}
-    run |= asdict(trainer.progress) | {"converged": trainer.share_done >= 1}
-    bundle = Bundle(network, training.vocabulary, reach, _origin(build) | {"training": run})
-    if not (verdict := judge_bundle(bundle, build)).passed:
-        raise GateFailed(verdict.message())
-    if not team.rank:
-        save_bundle(bundle, out)
-        if run["converged"] or run["step"] == steps:  # else more time can take it further
+            reach, recipe = Reach.of(training), choice.recipe(training)
+            start = parent.network if parent else None
+            if start and (start.kind, start.shape) != (recipe.kind, recipe.shape):
+                start = weights = None
+            trainer = Trainer(training, validation, recipe, reach.horizon, choice.seed, team, start)
+            network = trainer.run(deadline, steps, resume_file, report)
+        if not trainer.progress.step:
+            raise InputError(f"{minutes:g} minutes ran out before the first step. Allow more.")
+
+        run = asdict(choice) | asdict(trainer.progress) | {
+            "people": rounded(len(training)),
+            "converged": trainer.share_done >= 1,
+            "started_from": weights,
+            "threads": torch.get_num_threads(),
+        }  # fmt: skip
+        origin |= made_now() | {"training": run}
+        bundle = Bundle(network, training.vocabulary, reach, origin)
+        if not (verdict := judge_bundle(bundle, build)).passed:
+            raise GateFailed(verdict.message())
+        yield Run(bundle, resume_file)
+        # Else more time can take it further.
+        if not team.rank and (run["converged"] or run["step"] == steps):
             resume_file.unlink(missing_ok=True)
-    return bundle
 
 
 def judge_bundle(bundle: Bundle, build: Build) -> Verdict:
@@ -98,8 +147,7 @@ def _origin(build: Build) -> dict[str, Any]:
     return {
         "site": site.name,
         **population(build),
-        **made_now(),
-        "data_versions": build.keys,
+        **lineage(build),
         "token_rules": site.tokens.model_dump(mode="json"),
         "cohort": cohort_settings(build),
         "training_end": facts["training_end"],

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from castalia.cli import analyses, data, models
+from castalia.cli import analyses, data, models, upkeep
 from pipelines.errors import CastaliaError
 
 PANELS = {
@@ -18,6 +18,7 @@ PANELS = {
         models.predict,
         models.sample,
     ),
+    "Upkeep": (upkeep.refresh, upkeep.models, upkeep.rebuild, upkeep.erase, upkeep.prune),
     "Analyses": (
         analyses.pool,
         analyses.explain,

@@ -81,10 +81,12 @@ def export(
 
 
 def ui(
-    sites: Annotated[list[Path] | None, typer.Argument(help="Site files to add.")] = None,
+    sites: Annotated[
+        list[Path] | None, typer.Argument(help="Site files to add, or folders to watch for them.")
+    ] = None,
     port: Annotated[int, typer.Option(min=1, max=65535)] = 3000,
     workspace: Workspace = None,
 ) -> None:
-    """Serve Dagster's web interface, on this machine only."""
+    """Serve Dagster's web interface, on this machine only, and run the scheduled refreshes."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that the server is stopped too
     api.ui(*sites or [], port=port, workspace=workspace)

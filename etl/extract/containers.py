@@ -37,6 +37,18 @@ class Container(ABC):
         pass
 
 
+class NoTables(Container):
+    """In place of an extract whose events are stored."""
+
+    label = "the stored events"
+
+    def find(self, table: Table) -> list[Part]:
+        return []
+
+    def tables(self) -> dict[str, list[Part]]:
+        return {}
+
+
 class Folder(Container):
     """A table is `name.csv`, `name_001.csv` or `name/`, in any letter case. A zip is a folder."""
 

@@ -42,6 +42,10 @@ class DelphiNetwork(Network):
         columns[NO_EVENT_ROW], columns[2 : outcomes + 2] = outcomes, torch.arange(outcomes)
         self.register_buffer("columns", columns)
 
+    def token_rows(self) -> dict[str, dict[str, int]]:
+        rows = zip([*self.vocabulary.tokens, "no event"], self.rows.tolist(), strict=True)
+        return {"transformer.embedding.weight": {"padding": PADDING_ROW, **dict(rows)}}
+
     def decayed(self) -> list[nn.Parameter]:
         return [layer.weight for layer in self.modules() if isinstance(layer, nn.Linear)]  # type: ignore[misc]
 

@@ -77,6 +77,12 @@ class HazardNetwork(Network):
         if self.vocabulary.repeats:
             self.again.copy_(self.tensor(log_repeat_ratios(train)))
 
+    def token_rows(self) -> dict[str, dict[str, int]]:
+        rows = {token: row for row, token in enumerate(self.vocabulary.tokens)}
+        outcomes = {token: row for token, row in rows.items() if row < self.outcomes}
+        embeddings = ("transformer.embedding.weight", "lasting.weight", "fading.weight")
+        return dict.fromkeys(embeddings, rows) | dict.fromkeys(("bias", "again"), outcomes)
+
     def decayed(self) -> list[nn.Parameter]:
         return [weight for weight in self.parameters() if weight.dim() > 1]
 

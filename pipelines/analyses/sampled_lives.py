@@ -21,6 +21,8 @@ from pipelines.validation.people import Panel, at_most
 
 FROM_AGE, YEARS, MOST_PEOPLE = 60, 20, 100_000
 LIVES_CHECKED, FEWEST_DISEASES = 2000, 5
+FEWEST_HITS = 50
+TOO_FEW = " There are too few cases here for a figure."
 COPY = 0.9  # the overlap from which a life counts as a copy
 
 
@@ -50,20 +52,24 @@ def futures(study: Study) -> list[Section]:
     stranger = np.arange(len(real))
     for sex in np.unique(real.history.sex):
         stranger[real.history.sex == sex] = np.roll(stranger[real.history.sex == sex], 1)
-    hits = []
-    for year in range(YEARS):
-        rows = (onsets.day > year * YEAR) & (onsets.day <= (year + 1) * YEAR)
+    hits, first = [], 0
+    for last in range(1, YEARS + 1):
+        rows = (onsets.day > first * YEAR) & (onsets.day <= last * YEAR)
         person, outcome = onsets.person[rows], onsets.outcome[rows]
-        if len(person) < least:
-            continue
-        for whose, found in [("their own", person), ("another's", stranger[person])]:
-            share = (rounded(own[found, outcome].sum()) or 0) / (rounded(len(person)) or 1)
-            hits.append({"year": year + 1, "future": whose, "share": round(share, 3)})
+        found = {"their own": own[person, outcome], "another's": own[stranger[person], outcome]}
+        # Years are pooled until rounding the counts hardly moves a share.
+        if min(each.sum() for each in found.values()) >= FEWEST_HITS:
+            for whose, each in found.items():
+                share = round((rounded(each.sum()) or 0) / (rounded(len(each)) or 1), 3)
+                hits.append({"from_year": first + 1, "year": last, "future": whose, "share": share})
+            first = last
     return [
         Section(
             "Incidence",
             f"Cases in the {days / YEAR:.1f} years after age {FROM_AGE}, among {rounded(len(real)) or 'few'}"
-            " longitudinal people with one future each. Drop-out is made up for by weighting.",
+            " longitudinal people with one future each. Drop-out is made up for by weighting."
+            + TOO_FEW
+            * (not incidence),
             [
                 charts.against_diagonal(
                     incidence,
@@ -77,7 +83,9 @@ def futures(study: Study) -> list[Section]:
         Section(
             "Hits",
             f"The share of each year's real diagnoses that are in a sampled future of {YEARS} years: the"
-            " person's own, or that of another of the same sex.",
+            " person's own, or that of another of the same sex. Years with few are pooled."
+            + TOO_FEW
+            * (not hits),
             [
                 charts.lines(
                     hits, ("year", f"Year after age {FROM_AGE}"), ("share", "Share found"), "future"

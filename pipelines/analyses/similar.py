@@ -1,6 +1,7 @@
 """The histories nearest to one person's, and what followed them."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,8 @@ def write_similar(build: Build, bundle: Bundle, start: Starts, neighbours: int, 
     )
     # Of equals, those who were followed longest have most to show.
     near = cohort.take(nearest := np.lexsort((-cohort.followed, -nearness.round(5)))[:neighbours])
+    in_spell = near.later.values[:, 1] <= age + near.followed[near.later.person]
+    near = replace(near, later=near.later[in_spell])
     ids, tokens = (
         source_ids[panel.lives.subject_ids.searchsorted(near.history.subject_ids)],
         bundle.vocabulary.tokens,

@@ -12,6 +12,7 @@ from etl.splits import measure_window, resolve_cutoff
 from etl.summary import Summary
 from etl.tokens import build_tokens
 from expectations.verdict import preview
+from pipelines.erased import erased_at
 from pipelines.site import Site
 from pipelines.workspace import Workspace
 
@@ -70,7 +71,9 @@ def trial_build(workspace: Workspace, site: Site) -> Iterator[Trial]:
     with workspace.engine(site) as (engine, folder), closing(workspace.extract(site)) as extract:
         trial = Trial(site, Reader(engine, site, extract, SAMPLE_ROWS))
         try:
-            trial.summaries["events"] = build_events(trial.reader, folder)
+            trial.summaries["events"] = build_events(
+                trial.reader, erased_at(workspace, site), folder
+            )
             open_events(engine, folder)
             trial.summaries["tokens"] = build_tokens(trial.reader, folder)
         except (ExtractError, OSError) as error:

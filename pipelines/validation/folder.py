@@ -1,6 +1,5 @@
 """The validation folder: report.html, summary.json, metrics.csv and subgroups.csv."""
 
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ from pipelines import progress
 from pipelines.build import Build
 from pipelines.bundles import save_bundle
 from pipelines.disclosure import publishable, rounded
+from pipelines.lineage import lineage
 from pipelines.outputs import VALIDATION, check_folder, new_folder
 from pipelines.reports.tables import write_csv
 from pipelines.reports.validation import validation_page
@@ -153,10 +153,10 @@ def _provenance(build: Build, bundle: Bundle, given: Inputs) -> Row:
         },
         "cohort": cohort_settings(build),
         "changed_tolerances": build.site.gates.changed(),
-        "extract_fingerprint": build.fingerprint,
-        "castalia_version": version("castalia"),
+        **lineage(build),
         "bundle": {name: origin[name] for name in kept}
         | {
+            "seed": origin.get("training", {}).get("seed"),
             "ages": [bundle.reach.youngest, bundle.reach.oldest - 1],
             "recalibrated_on": [each["population"] for each in origin.get("recalibrations", [])],
         },

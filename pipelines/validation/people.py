@@ -29,8 +29,12 @@ def home_salts(build: Build, bundle: Bundle) -> list[str]:
 
 def scored_cohort(engine: Engine, bundle: Bundle, salts: list[str]) -> tuple[Cohort, Scored]:
     """It also makes the view `scored`."""
+    scored = for_validation(engine, (bundle.reach.youngest, bundle.reach.oldest), salts)
+    return as_cohort(engine, bundle, scored), scored
+
+
+def as_cohort(engine: Engine, bundle: Bundle, scored: Scored) -> Cohort:
     vocabulary, reach = bundle.vocabulary, bundle.reach
-    scored = for_validation(engine, (reach.youngest, reach.oldest), salts)
     age, start, end, followed = (
         scored.people[c].to_numpy() for c in ("age", "start", "end", "followed")
     )
@@ -38,7 +42,7 @@ def scored_cohort(engine: Engine, bundle: Bundle, salts: list[str]) -> tuple[Coh
     history, later = Lives.from_tables(vocabulary, scored.history), after_cutoff(engine)
     person = np.searchsorted(history.subject_ids, later["subject_id"].to_numpy())
     outcomes = encode_history(vocabulary, person, later, len(history))
-    return Cohort(history, outcomes, age, start, end, followed), scored
+    return Cohort(history, outcomes, age, start, end, followed)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import warnings
 from importlib.metadata import version
 from pathlib import Path
 
+from filelock import FileLock
 from py4j.protocol import Py4JError
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException
@@ -100,6 +101,8 @@ def _application(compute: Compute, folder: Path) -> SparkSession:
         raise ExtractError("Spark needs Java 17 or later, and there is no `java` on the path.")
     spill = Path(tempfile.mkdtemp(dir=folder))
     atexit.register(shutil.rmtree, spill, ignore_errors=True)
+    (in_use := FileLock(spill / "lock")).acquire()  # a folder that nobody holds was left by a kill
+    atexit.register(in_use.release)
     conf = SparkConf(loadDefaults=False).setAll([*_settings(compute, spill).items()])
     with (spill / "log").open("w+") as log:
         try:

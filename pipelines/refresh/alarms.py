@@ -1,0 +1,69 @@
+"""Telling someone that a refresh failed."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from pipelines.errors import CastaliaError, as_input_errors
+from pipelines.refresh.ledger import Ledger
+from pipelines.site import load_site
+from pipelines.workspace import Workspace
+
+SECONDS_ALLOWED = 60
+
+
+@contextmanager
+def alarming(workspace: Workspace, file: Path) -> Iterator[None]:
+    try:
+        with as_input_errors():
+            yield
+    except Exception as error:
+        # Only our own messages are known to hold no patient's value.
+        is_ours = isinstance(error, CastaliaError)
+        sound_alarm(workspace, file, str(error) if is_ours else unexpected(type(error).__name__))
+        raise
+
+
+def unexpected(kind: str) -> str:
+    return f"The refresh ended with an unexpected {kind}."
+
+
+def sound_alarm(workspace: Workspace, file: Path, message: str) -> None:
+    """Calls the site's command and makes a note, unless that was done for this very message."""
+    try:
+        site = load_site(file)
+        known = {site.name: [*site.refresh.on_failure]}
+    except CastaliaError:  # the last command that it gave still holds
+        entries = workspace.registered().items()
+        known = {name: e.get("on_failure", []) for name, e in entries if e["file"] == str(file)}
+    gist = message.partition("\nData report: ")[0]
+    for name, command in known.items():
+        last = None
+        with suppress(OSError, CastaliaError):  # a full disk is the likeliest reason to be here
+            last = next(reversed(Ledger(workspace, name).entries()), None)
+        if last and (last.action, last.reason) == ("alarm", gist) and last.details["delivered"]:
+            continue
+        delivered = not command or _call(command, file.parent, name, message)
+        with suppress(OSError, CastaliaError):
+            Ledger(workspace, name).note("alarm", gist, delivered=delivered)
+
+
+def _call(command: list[str], folder: Path, site: str, message: str) -> bool:
+    """No shell reads the message: it goes to standard input, and into the environment."""
+    try:
+        subprocess.run(
+            command,
+            cwd=folder,
+            input=f"{message}\n",
+            text=True,
+            env=os.environ | {"CASTALIA_SITE": site, "CASTALIA_MESSAGE": message},
+            timeout=SECONDS_ALLOWED,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        print(f"The command under on_failure failed too: {error}", file=sys.stderr)
+        return False
+    return True

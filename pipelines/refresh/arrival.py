@@ -1,0 +1,66 @@
+"""Whether a delivery has finished arriving."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from etl.extract.containers import NOT_DATA
+from pipelines.errors import InputError
+from pipelines.site import Site
+from pipelines.workspace import MARKER
+
+# What copying programs call a file until it is whole; rsync's is .person.csv.Xb3k9Q.
+UNFINISHED = re.compile(
+    r".*\.(part|partial|filepart|tmp|crdownload)|\..+\.\w+\.[A-Za-z0-9]{6}|_temporary", re.I
+)
+STALLED_HOURS = 24
+
+
+@dataclass(frozen=True)
+class Wait:
+    reason: str
+    seconds: float | None = None  # after which it is over, if time alone can end it
+
+
+def arriving(site: Site) -> Wait | None:
+    """A delivery that has been stuck for a day is an error, since nobody watches."""
+    plan = site.refresh
+    if not (isinstance(site.path, Path) and site.path.exists()):
+        return None
+    changed = changes_in(site.path)
+    latest = max((at for path, at in changed.items() if path != plan.ready), default=0)
+    quiet_for, reason = time.time() - latest, None
+    if unfinished := [path for path in changed if UNFINISHED.fullmatch(path.name)]:
+        reason = f"{unfinished[0]} is not whole yet"
+    elif plan.ready and not (plan.ready.exists() and plan.ready.stat().st_ctime >= latest):
+        reason = f"{plan.ready} is missing, or older than the delivery"
+    elif not plan.ready and quiet_for < plan.quiet_seconds:
+        return Wait(f"{site.path} has only just changed", plan.quiet_seconds - max(quiet_for, 0))
+    if reason and quiet_for > 3600 * STALLED_HOURS:
+        raise InputError(f"The delivery has not moved for {STALLED_HOURS} hours: {reason}.")
+    return Wait(reason) if reason else None
+
+
+def changes_in(top: Path) -> dict[Path, float]:
+    """When each file last changed here. A copy can keep its modification time, but not this one."""
+    changed = {}
+    for path in _files(top):
+        with suppress(FileNotFoundError):
+            changed[path] = path.stat().st_ctime
+    return changed
+
+
+def _files(top: Path) -> Iterator[Path]:
+    if top.is_file():
+        yield from (path for path in top.parent.iterdir() if top.name in path.name)
+    for folder, folders, names in os.walk(top, followlinks=True):
+        if MARKER in names:
+            folders.clear()
+            continue
+        for name in (*names, *filter(UNFINISHED.fullmatch, folders)):
+            if not name.lower().endswith(NOT_DATA) or folder.endswith("_delta_log"):
+                yield Path(folder, name)
