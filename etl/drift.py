@@ -17,7 +17,7 @@ FEWEST_PEOPLE, FEWEST_CASES, FEWEST_ROWS = 5, 10, 30
 LEAST_SURPRISE = 25  # a likelihood-ratio statistic: five standard deviations
 STALLED_BELOW = 0.2
 LATE_MONTHS = 3  # records of these last months may still be coming in
-MOST_NAMED = 5
+MOST_NAMED = 3
 ALL_DISEASES = "all diseases"
 # A code's vocabulary, where that is shaped like a name, and whether the code starts with a digit.
 CODE_SYSTEM = r"""coalesce(nullif(regexp_extract(code, '^([A-Za-z][\w|-]{1,19})/', 1), ''), 'other')

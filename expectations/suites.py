@@ -158,7 +158,7 @@ SUITES: dict[str, tuple[Rule, ...]] = {
              "new diagnoses are in another code system than the month before",
              f"Check that [codes] suits the new system. {IF_MEANT}", tolerance="max_jump"),
         Rule("jumped_incidence", "Incidence does not jump",
-             "first diagnoses lie between what the new months have and what is usual",
+             "first diagnoses of the new months are beyond the usual, or missing",
              f"It may be a change in coding, or a real outbreak. {IF_MEANT}", tolerance="max_jump"),
     ),
     "bundle": (

@@ -38,7 +38,15 @@ def _open(home: Path) -> dg.DagsterInstance:
     with FileLock(home / "lock"):  # two first runs would both create its tables
         if not (home / SETTINGS.name).exists():
             write_text(home / SETTINGS.name, SETTINGS.read_text())
-        return dg.DagsterInstance.from_config(str(home))
+        try:
+            return dg.DagsterInstance.from_config(str(home))
+        except OperationalError:
+            raise
+        except Exception as error:  # each kind of storage has errors of its own
+            raise InputError(
+                f"Dagster cannot start as {home / SETTINGS.name} sets it: {error.__cause__ or error}\n"
+                'PostgreSQL needs a url like postgresql+psycopg2://user@host/db, and: pip install ".[service]"'
+            ) from None
 
 
 def serve(workspace: Workspace, sites: list[Path], port: int) -> int:

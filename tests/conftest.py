@@ -13,6 +13,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run two at a time
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
+THOROUGH = bool(os.environ.get("CASTALIA_TESTS_THOROUGH"))
 
 # An example is a whole build, so shrinking would take minutes; a failure prints its seed.
 settings.register_profile(

@@ -25,7 +25,7 @@ from pipelines.instance import open_instance
 from pipelines.site import load_site
 from pipelines.training import judge_bundle
 from pipelines.workspace import Workspace
-from tests import oracle
+from tests import oracle, test_drift
 from tests.conftest import command
 
 
@@ -78,11 +78,12 @@ ELSEWHERE = {
 }
 
 
-def test_every_rule_has_a_test_here():
+def test_every_rule_has_a_test():
     assert {rule.check for rules in SUITES.values() for rule in rules} == {
         *BAD_EXTRACTS,
         *SPOILED_TABLES,
         *ELSEWHERE,
+        *(check for check, _ in test_drift.SPOILED.values()),
     }
 
 

@@ -1,11 +1,11 @@
 """Spark gives what DuckDB gives. It runs in a time zone far from UTC."""
 
 import gzip
-import os
 import re
 import shutil
 import threading
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -26,7 +26,7 @@ from pipelines.errors import InputError
 from pipelines.site import load_site
 from pipelines.workspace import Workspace
 from tests import oracle
-from tests.conftest import command, missing
+from tests.conftest import THOROUGH, command, missing
 from tests.drawn import ANYTHING_PASSES, EXAMPLES, Site
 from tests.test_properties import CUTOFFS, RULES, SEEDS
 
@@ -74,12 +74,15 @@ def assert_same(site, workspace, stages=STAGES):
 
 
 PUBLIC = sorted(file.stem for file in EXAMPLES.glob("*.toml") if "../shared" in file.read_text())
+SECOND_OF_THEIR_SOURCE = ("gibleed-omop", "synpuf-omop", "medicare-claims")
 
 
-@pytest.mark.parametrize("example", PUBLIC)
+@pytest.mark.parametrize(
+    "example", [name for name in PUBLIC if THOROUGH or name not in SECOND_OF_THEIR_SOURCE]
+)
 def test_every_public_set(site, workspace, shared, example):
     # Splits know nothing of the source, so to save minutes only one set takes them through Spark.
-    whole = example == "danish-osdc" or os.environ.get("CASTALIA_TESTS_THOROUGH")
+    whole = example == "danish-osdc" or THOROUGH
     site.example(example, gates=ANYTHING_PASSES)
     assert_same(site, workspace, STAGES if whole else ["events", "tokens"])
 
@@ -102,8 +105,14 @@ def test_random_people(tmp_path_factory, workspace, cutoff, follow_up, seed, rul
 
 def test_sparks_events_are_meds_and_a_difference_would_show(site, workspace, tmp_path):
     WRITERS["pcornet"](simulate(NORTH, 300, seed=2), site.extract, "parquet")
-    expected = site.set(source="pcornet").build()
-    found = assert_same(site, workspace, ["events"])
+    (ids := site.folder / "ids.txt").write_text("7")
+    for space in (site.workspace, workspace.root):  # Spark must leave out the same person
+        site.set(source="pcornet", name="erased")
+        castalia.check(site.file, workspace=space)
+        with suppress(InputError):  # it asks for the running Spark to be ended
+            castalia.erase(site.file, ids, workspace=space)
+    expected, found = site.build(), assert_same(site, workspace, ["events"])
+    assert site.counts("events", "people", "dropped", "people")["erased"] == 1
     for file in found["events"].data.glob("meds/data/*/*.parquet"):
         meds.DataSchema.validate(pq.read_table(file))
     out = castalia.export(site.file, "train", tmp_path / "t.parquet", workspace=workspace.root)

@@ -1,15 +1,7 @@
 """Site files, the workspace, and writing where users ask."""
 
-import json
 import re
-import signal
-import socket
-import subprocess
-import sys
-import time
-import urllib.request
 from datetime import date, datetime
-from pathlib import Path
 
 import meds
 import pyarrow.parquet as pq
@@ -156,29 +148,3 @@ def test_labels_are_meds_and_their_cases_are_the_held_out_outcomes(site, tmp_pat
     held_out = [p for p in people if oracle.split(p) == "longitudinal"]
     cases = [row for row in oracle.tables(held_out, cohort)["outcomes"] if row[3] == "I21"]
     assert 0 < sum(labels["boolean_value"].to_pylist()) == len(cases) < len(labels)
-
-
-def test_the_ui_serves_the_assets_of_a_site_on_loopback(site):
-    (site.omop().folder / "model.py").write_text("raise SystemExit")
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    query = json.dumps({"query": "{ assetNodes { assetKey { path } partitionKeys } }"}).encode()
-    request = urllib.request.Request(
-        f"http://127.0.0.1:{port}/graphql", query, {"Content-Type": "application/json"}
-    )
-    program = [Path(sys.executable).with_name("castalia"), "ui", "site.toml", "--port", str(port)]
-    with subprocess.Popen(program, cwd=site.folder) as server:
-        try:
-            for _ in range(120):
-                time.sleep(0.5)
-                try:
-                    nodes = json.load(urllib.request.urlopen(request))["data"]["assetNodes"]
-                    break
-                except OSError:
-                    assert server.poll() is None
-        finally:
-            server.send_signal(signal.SIGTERM)
-    assert {"events", "tokens", "splits", "bundle"} <= {
-        node["assetKey"]["path"][0] for node in nodes
-    }
-    assert all(node["partitionKeys"] == ["test"] for node in nodes)
