@@ -148,6 +148,7 @@ def study(
     runner.build.demand("outcomes")
     from pipelines.analyses import sampled_lives, study
     from pipelines.analyses.page import write_page
+    from pipelines.lineage import lineage
 
     runs = (
         study.scaling,
@@ -158,9 +159,9 @@ def study(
     )
     sections = runs[STUDIES.index(what)](study.Study(runner.build, choice, minutes))
     tables = {section.title.lower().replace(" ", "-"): list(section.rows) for section in sections}
-    write_page(
-        as_path(out), STUDY, f"Study of {what} at {runner.build.site.name}", sections, tables
-    )
+    made_from = lineage(runner.build) | {"preset": preset, "seed": seed, "minutes": minutes}
+    title = f"Study of {what} at {runner.build.site.name}"
+    write_page(as_path(out), STUDY, title, sections, tables, made_from)
     return _page(out)
 
 

@@ -21,6 +21,7 @@ from pipelines.analyses.page import Section, write_page
 from pipelines.build import Build
 from pipelines.disclosure import rounded
 from pipelines.errors import InputError
+from pipelines.lineage import lineage
 from pipelines.outputs import BURDEN
 from pipelines.reports import charts
 from pipelines.reports.tables import flat
@@ -69,9 +70,10 @@ def write_burden(
     lines = [charts.lines(drawn, ("year", "Year from now"), axis, "token") for axis in axes]
     tested, checks = _back_test(build, bundle, min(years, BACK_TEST_YEARS), futures, seed)
     sections = [Section("The commonest diseases", text, lines), tested]
-    write_page(
-        out, BURDEN, f"Burden at {build.site.name}", sections, {"burden": rows, "back-test": checks}
-    )
+    asked = {"years": years, "by": by, "futures": futures, "seed": seed}
+    made_from = lineage(build) | asked | {"weights_sha256": bundle.origin["weights_sha256"]}
+    tables = {"burden": rows, "back-test": checks}
+    write_page(out, BURDEN, f"Burden at {build.site.name}", sections, tables, made_from)
 
 
 def _values(build: Build, starts: Starts, by: str) -> pa.ChunkedArray:

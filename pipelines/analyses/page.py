@@ -8,7 +8,7 @@ from etl.summary import Row
 from pipelines.outputs import MAY_LEAVE, STAYS, new_folder
 from pipelines.reports.render import render
 from pipelines.reports.tables import flat, write_csv
-from pipelines.workspace import write_text
+from pipelines.workspace import write_json, write_text
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,17 @@ class Section:
 
 
 def write_page(
-    out: Path, kind: str, title: str, sections: Sequence[Section], tables: Mapping[str, list[Row]]
+    out: Path,
+    kind: str,
+    title: str,
+    sections: Sequence[Section],
+    tables: Mapping[str, list[Row]],
+    made_from: Row | None = None,
 ) -> None:
     notice = "" if kind in MAY_LEAVE else STAYS
     with new_folder(out, kind) as draft:
+        if made_from:
+            write_json(draft / "lineage.json", made_from)
         for name, rows in tables.items():
             nested = {
                 column for row in rows for column, cell in row.items() if isinstance(cell, dict)

@@ -8,12 +8,15 @@ from etl.events import open_events
 from etl.summary import Row
 from etl.tokens import open_tokens
 from expectations.court import judge
+from expectations.suites import SUITES
 from expectations.verdict import Verdict
 from pipelines.build import Build
 from pipelines.errors import InputError
 from pipelines.refresh.ledger import Ledger
 from pipelines.stage import key
 from pipelines.workspace import write_text
+
+LIMITS = sorted({rule.tolerance or "" for rule in SUITES["drift"]})
 
 
 def last_good(ledger: Ledger) -> Row | None:
@@ -43,11 +46,14 @@ def drift_verdict(build: Build, ledger: Ledger, judged_only: bool = False) -> Ve
             return None
         build.demand("tokens")
         if not (old := Build(build.workspace, build.site, good))["events"].is_built:
+            if all(getattr(build.site.gates, limit) == 1 for limit in LIMITS):
+                return None
             raise InputError(
                 f"The last good extract's events are missing from {old['events'].folder}, so drift"
-                " cannot be judged. Restore them from a backup."
+                f" cannot be judged. Restore them, or set {', '.join(LIMITS)} to 1 for one refresh."
             )
-        old.make("tokens")
+        if not old["tokens"].is_built:
+            old.make("tokens")
         with build.workspace.engine(build.site.on("duckdb")) as (engine, _):
             before = _stock(engine, old, None)
             summary = measure_drift(engine, before, _stock(engine, build, before))

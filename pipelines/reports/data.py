@@ -9,6 +9,7 @@ from typing import Any
 from etl.summary import Row, Summary, total
 from pipelines.build import FAILED_REPORT, GATES, REPORT, STAGES, Build
 from pipelines.disclosure import SMALLEST_COUNT, is_small, publishable, rounded
+from pipelines.lineage import lineage
 from pipelines.reports.render import render
 from pipelines.training import cohort_settings
 from pipelines.workspace import write_text
@@ -27,7 +28,7 @@ def write_data_report(build: Build, last_gate: str) -> Path:
         site=build.site,
         verdicts=verdicts,
         smallest=SMALLEST_COUNT,
-        fingerprint=build.fingerprint,
+        made_from=lineage(build),
         absent=events.facts["absent_tables"],
         has_deaths=total(events.counts["rows"], kind="death", dropped=None) > 0,
         people=publishable(_people(events, splits)),
