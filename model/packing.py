@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
+from model.kernels import attention
 from model.lives import NEVER, ranges
 
 SHORTEST_GROUP = 8
@@ -66,15 +66,8 @@ class Packing:
         return self.flatten([*map(function, self.pad(flat))])
 
     def attend(self, layer: int, mixed: Tensor, dropout: float = 0) -> Tensor:
-        attended = []
-        for group, mask in zip(self.pad(mixed), self._masks, strict=True):
-            query, key, value = (part.transpose(1, 2) for part in group.unbind(2))
-            attended.append(
-                functional.scaled_dot_product_attention(
-                    query, key, value, mask, dropout, is_causal=mask is None
-                ).transpose(1, 2)
-            )
-        return self.flatten(attended)
+        groups = zip(self.pad(mixed), self._masks, strict=True)
+        return self.flatten([attention(group, mask, dropout) for group, mask in groups])
 
 
 def _mask(rows: np.ndarray, sees: np.ndarray) -> Tensor:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from model.kernels import dropout, gelu
 from model.lives import YEAR
 from model.shape import Shape
 
@@ -38,18 +38,18 @@ class Block(nn.Module):
         self.before_mlp = nn.LayerNorm(width, bias=False)
         self.mlp_in = nn.Linear(width, 4 * width, bias=False)
         self.mlp_out = nn.Linear(4 * width, width, bias=False)
-        self.dropout = nn.Dropout(shape.dropout)
 
     def forward(self, x: Tensor, layer: int, attend: Attention, wanted: Tensor | None) -> Tensor:
         mixed = self.query_key_value(self.before_attention(x)).unflatten(
             1, (3, self.shape.heads, -1)
         )
-        attended = attend(layer, mixed, self.shape.dropout * self.training).flatten(1)
+        rate = self.shape.dropout * self.training
+        attended = attend(layer, mixed, rate).flatten(1)
         if wanted is not None:
             x, attended = x[wanted], attended[wanted]
-        x = x + self.dropout(self.attention_out(attended))
-        hidden = functional.gelu(self.mlp_in(self.before_mlp(x)), approximate=self.shape.gelu)
-        return x + self.dropout(self.mlp_out(hidden))
+        x = x + dropout(self.attention_out(attended), rate)
+        hidden = gelu(self.mlp_in(self.before_mlp(x)), self.shape.gelu)
+        return x + dropout(self.mlp_out(hidden), rate)
 
 
 class Transformer(nn.Module):
@@ -58,7 +58,6 @@ class Transformer(nn.Module):
         self.shape = shape
         self.embedding = nn.Embedding(tokens, shape.width)
         self.age_encoding = AgeEncoding(shape.width)
-        self.dropout = nn.Dropout(shape.dropout)
         self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.layers))
         self.final_norm = nn.LayerNorm(shape.width, bias=False)
         for name, weight in self.named_parameters():
@@ -70,7 +69,8 @@ class Transformer(nn.Module):
         self, tokens: Tensor, ages: Tensor, attend: Attention, wanted: Tensor | None = None
     ) -> Tensor:
         """The state after each token, or after the `wanted` ones."""
-        x = self.dropout(self.embedding(tokens) + self.age_encoding(ages))
+        x = self.embedding(tokens) + self.age_encoding(ages)
+        x = dropout(x, self.shape.dropout * self.training)
         for layer, block in enumerate(self.blocks):
             x = block(x, layer, attend, wanted if layer == len(self.blocks) - 1 else None)
         return self.final_norm(x)

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.nn import functional
 
-from model import training
+from model import kernels, training
 from model.bundle import Bundle
 from model.errors import ModelError
 from model.presets import PUBLISHED
@@ -101,3 +102,26 @@ def test_a_run_whose_time_ran_out_goes_on(tmp_path, monkeypatch):
     second.run(steps=12, resume_file=tmp_path / "state", report=lambda p: steps.append(p.step))
     assert steps == [8, 9, 10, 11, 12]
     torch.testing.assert_close(second.best.state_dict(), whole.best.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_the_cpu_kernels_give_torchs_values_and_gradients(masked):
+    torch.manual_seed(0)
+    mixed, weights = torch.randn(4, 9, 3, 2, 10, requires_grad=True), torch.randn(4, 9, 2, 10)
+    mask = (
+        torch.where(torch.rand(4, 1, 9, 9) + torch.eye(9) > 0.5, 0, -torch.inf) if masked else None
+    )
+    parts = (part.transpose(1, 2) for part in mixed.unbind(2))
+    stock = functional.scaled_dot_product_attention(*parts, mask, is_causal=not masked)
+    expected = functional.gelu(3 * stock.transpose(1, 2), approximate="tanh")
+    found = kernels.gelu(3 * kernels.attention(mixed, mask, 0), "tanh")
+    gradients = [torch.autograd.grad(each, mixed, weights)[0] for each in (found, expected)]
+    assert torch.allclose(found, expected, atol=1e-5)
+    assert torch.allclose(*gradients, atol=1e-4)
+
+
+def test_dropout_drops_its_share_in_each_position_and_keeps_the_mean():
+    torch.manual_seed(0)
+    left = kernels.dropout(torch.ones(100_001, 4), 0.1)
+    assert (left == 0).float().mean(0).tolist() == pytest.approx([0.1] * 4, abs=0.004)
+    assert left.mean().item() == pytest.approx(1, abs=0.003)

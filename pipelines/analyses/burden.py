@@ -72,8 +72,8 @@ def write_burden(
     sections = [Section("The commonest diseases", text, lines), tested]
     asked = {"years": years, "by": by, "futures": futures, "seed": seed}
     made_from = lineage(build) | asked | {"weights_sha256": bundle.origin["weights_sha256"]}
-    tables = {"burden": rows, "back-test": checks}
-    write_page(out, BURDEN, f"Burden at {build.site.name}", sections, tables, made_from)
+    files = {"burden": rows, "back-test": checks}
+    write_page(out, BURDEN, f"Burden at {build.site.name}", sections, files, made_from)
 
 
 def _values(build: Build, starts: Starts, by: str) -> pa.ChunkedArray:
