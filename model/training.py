@@ -1,7 +1,9 @@
 """Training, until the schedule ends, the validation people stop gaining or the time is up."""
 
 import copy
+import ctypes
 import math
+import platform
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -21,6 +23,7 @@ from model.team import Team
 STALLS_BEFORE_STOPPING = 4  # each halves the learning rate
 LEAST_GAIN = 0.003  # of all that has been gained so far; a check that gains less is a stall
 TOKENS_BY_OUTCOMES = 6_000_000  # in a piece of a batch, which bounds its memory
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 NEWEST_CHECK = 0.1  # its weight in the moving average that the published schedule goes by
 
 
@@ -34,6 +37,13 @@ class Progress:
     last_loss: float = math.inf
     best_loss: float = math.inf
     best_step: int = 0
+
+
+def _keep_freed_memory() -> None:
+    """Else glibc hands a step's tensors back to the system, and the next step faults them in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in [(M_MMAP_THRESHOLD, 2**25), (M_TRIM_THRESHOLD, 2**30)]:
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 class Trainer:
@@ -54,6 +64,7 @@ class Trainer:
     ) -> None:
         self.train, self.recipe, self.horizon, self.seed = train, recipe, horizon, seed
         self.team = team or Team()
+        _keep_freed_memory()
         checked = self._rng(0).permutation(len(validation))[: recipe.people_checked]
         self.validation = validation.take(checked)
         if self.team.size > recipe.people_per_batch:
