@@ -113,7 +113,7 @@ class Compared:
 @dataclass(frozen=True)
 class Erasure:
     listed: int
-    found: int  # in a stored version; the others are kept out of later builds all the same
+    found: int  # stored, or erased before; the others are kept out of later builds all the same
     sites: list[str]
     not_rebuildable: list[Path]  # the bundles that erased people trained
 

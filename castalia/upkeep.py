@@ -30,18 +30,19 @@ def refresh(
 @as_input_errors()
 def models(site: PathLike, *, workspace: PathLike | None = None) -> list[Model]:
     """The models that a site keeps, oldest first."""
+    from pipelines.refresh.ledger import DECISIONS
     from pipelines.refresh.rebuilding import obstacles
 
     ledger = _ledger(site, workspace)
-    decisions = ledger.entries("added", "promoted", "held back", "refused")
     words = {"added": "not compared", "promoted": "earlier"}
-    status = {entry.model: words.get(entry.action, entry.action) for entry in decisions}
+    status = {e.model: words.get(e.action, e.action) for e in ledger.entries("added", *DECISIONS)}
     status[ledger.current] = "current"
-    return [
-        Model(n, ledger.bundle(n), status[n], origin["created_at"], origin["training_end"], why)
-        for n, why in obstacles(ledger).items()
-        for origin in [ledger.origin(n)]
-    ]
+    found = []
+    for n, why in obstacles(ledger).items():
+        origin = {"created_at": ledger.models[n].at} if ledger.damage(n) else ledger.origin(n)
+        dates = origin["created_at"], origin.get("training_end")
+        found.append(Model(n, ledger.bundle(n), status[n], *dates, why))
+    return found
 
 
 @as_input_errors()

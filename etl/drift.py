@@ -70,6 +70,7 @@ def measure_drift(engine: Engine, old: Stock, new: Stock) -> Summary:
     summary = Summary()
     _measure_people(engine, summary)
     _measure_losses(old, new, summary)
+    _measure_growth(old, new, summary)
     _measure_past(old, new, summary)
     _measure_new_months(old, new, summary)
     return summary
@@ -100,7 +101,7 @@ def _measure_people(engine: Engine, summary: Summary) -> None:
 def _measure_losses(old: Stock, new: Stock, summary: Summary) -> None:
     """Among the known people, so that newcomers' rows cannot make up for lost ones."""
 
-    def lost(cells: Iterable[tuple[str, range | None]]) -> list[tuple[int, int, str]]:
+    def lost(cells: Iterable[tuple[str, range]]) -> list[tuple[int, int, str]]:
         found = []
         for where, months in cells:
             before, after = (_sums(s.rows, "source_table", months, known=True) for s in (old, new))
@@ -109,17 +110,24 @@ def _measure_losses(old: Stock, new: Stock, summary: Summary) -> None:
 
     years = sorted({row["month"] // 12 for row in old.rows if row["month"] <= old.last_month})
     ends = {year: min(12 * year + 12, old.last_month + 1) for year in years}
-    _worst(summary, "shrunk_tables", lost([("", None)]), FEWEST_PEOPLE)
+    _worst(summary, "shrunk_tables", lost([("", range(old.last_month + 1))]), FEWEST_PEOPLE)
     by_year = lost((f" in {year}", range(12 * year, end)) for year, end in ends.items())
     _worst(summary, "vanished_years", by_year, FEWEST_ROWS)
     followed = old.years_followed - new.years_followed, old.years_followed, ""
     _worst(summary, "shrunk_follow_up", [followed], FEWEST_ROWS)
 
-    # Each one's last month, so that a table that always lags is no surprise.
-    last = max(old.last_month, new.last_month)
-    usual = _sums(old.rows, "source_table", range(old.last_month, old.last_month + 1))
-    latest = _sums(new.rows, "source_table", range(last, last + 1))
-    stalled = [(n - latest[t], n, t) for t, n in usual.items() if latest[t] < STALLED_BELOW * n]
+
+def _measure_growth(old: Stock, new: Stock, summary: Summary) -> None:
+    """Late rows count as growth too, so that a table that always lags is no surprise."""
+    first, months = old.last_month - 11, max(0, new.last_month - old.last_month)
+    year = _sums(old.rows, "source_table", range(first, first + 12))
+    season = _sums(old.rows, "source_table", range(first, first + min(months, 12)))
+    since = _sums(new.rows, "source_table", range(first, new.last_month + 1))
+    stalled = []
+    for table, rows in year.items():
+        usual, gained = min(rows * min(months, 12) // 12, season[table]), since[table] - rows
+        if gained < STALLED_BELOW * usual:
+            stalled.append((usual - max(gained, 0), usual, table))
     _worst(summary, "stalled_tables", stalled, FEWEST_ROWS)
 
 
@@ -184,10 +192,10 @@ def _recoded(before: Counter[str], after: Counter[str]) -> tuple[int, int, str]:
     return moved, rows, f"now more in {max(excess, key=excess.__getitem__)}"
 
 
-def _sums(rows: list[Row], by: str, months: range | None, known: bool = False) -> Counter[str]:
+def _sums(rows: list[Row], by: str, months: range, known: bool = False) -> Counter[str]:
     sums: Counter[str] = Counter()
     for row in rows:
-        if row[by] and (months is None or row["month"] in months) and (row["known"] or not known):
+        if row[by] and row["month"] in months and (row["known"] or not known):
             sums[row[by]] += row["rows"]
     return sums
 

@@ -151,7 +151,7 @@ SUITES: dict[str, tuple[Rule, ...]] = {
         Rule("revised_incidence", "Past incidence stays", "past first diagnoses came or went",
              f"These codes may have been mapped or filtered anew. {IF_MEANT}",
              tolerance="max_revision"),
-        Rule("stalled_tables", "Every table goes on", "of a month's usual rows are missing",
+        Rule("stalled_tables", "Every table goes on", "of the rows that it usually gains are missing",
              f"This table may be from an earlier delivery, or lack its end. {IF_MEANT}",
              tolerance="max_jump"),
         Rule("recoded_new", "New diagnoses keep the code system",

@@ -9,10 +9,12 @@ from etl.duration import Duration
 from model.presets import Choice
 from pipelines import prediction, sampling, training
 from pipelines.outputs import VALIDATION, check_file, check_folder
+from pipelines.refresh.arrival import await_delivery
 from pipelines.refresh.drift import drift_verdict
 from pipelines.refresh.round import Round
 from pipelines.reports.data import write_data_report
 from pipelines.resources import LAST_BUNDLE, SITES, Castalia
+from pipelines.site import load_site
 from pipelines.starts import Starts
 from pipelines.workspace import write_json
 
@@ -69,6 +71,8 @@ def _stage(name: str, context: Context, castalia: Castalia) -> dg.MaterializeRes
 @dg.asset(partitions_def=SITES)
 def events(context: Context, castalia: Castalia) -> dg.MaterializeResult:
     """The extract as a MEDS dataset."""
+    if context.job_name == "refresh":  # it may have queued while the next delivery began
+        await_delivery(load_site(castalia.file_of(context.partition_key)))
     return _stage("events", context, castalia)
 
 

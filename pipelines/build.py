@@ -21,7 +21,7 @@ from expectations.court import judge
 from expectations.verdict import Verdict
 from model.bundle import describe
 from pipelines import progress
-from pipelines.erased import erased_at
+from pipelines.erased import check_none_return, erased_at
 from pipelines.errors import GateFailed, InputError
 from pipelines.site import Site, load_site, with_engine
 from pipelines.stage import Stage, key
@@ -191,9 +191,8 @@ class Build:
             return build_tokens(reader, folder)
         if self.is_stored:
             raise InputError(f"The events {self.keys[name]} of {site.name} are no longer stored.")
-        if erased_at(self.workspace, site) != self.erased:
-            raise InputError("People were erased while this waited for its turn. Run it again.")
         summary = build_events(reader, self.erased, folder)
+        check_none_return(self.workspace, site, self.erased, summary.facts["place_sums"])
         # PostgreSQL is read in one snapshot; files and catalogs have no such thing.
         may_change = isinstance(site.path, Path) or site.needs_spark
         if (

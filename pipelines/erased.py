@@ -8,25 +8,37 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from etl.erased import Erased
+from etl.sketch import share_people
 from pipelines.errors import InputError
 from pipelines.site import Site
 from pipelines.workspace import Workspace, write_text
 
 LIST, KEY = "list.json", "key"
+WITNESS = "has-erasures"  # in a site's folder, so that a lost list is missed
 
 
 class ErasureList(BaseModel):
     key_sha256: str = ""
-    hashes: dict[str, list[str]] = {}  # under the names of sites and of their populations
+    hashes: dict[str, list[str]] = {}  # under each of the `names_of` a site
+    sketches: dict[str, str] = {}  # of each population that has erasures
     unfinished: list[str] = []  # sites whose stored versions may still hold someone
 
     @classmethod
     def of(cls, workspace: Workspace) -> "ErasureList":
         file = _folder(workspace) / LIST
-        return cls.model_validate_json(file.read_bytes()) if file.exists() else cls()
+        if not (file.exists() or any(workspace.root.glob(f"sites/*/{WITNESS}"))):
+            return cls()
+        try:
+            return cls.model_validate_json(file.read_bytes())
+        except (FileNotFoundError, ValueError):
+            raise InputError(
+                f"{file} is missing or damaged, so erased people cannot be kept out. Restore it."
+            ) from None
 
     def save(self, workspace: Workspace) -> None:
         write_text(workspace.folder("erased") / LIST, self.model_dump_json(indent=2))
+        for name in self.unfinished:
+            (workspace.folder("sites", name) / WITNESS).touch()
 
     def under(self, workspace: Workspace, names: Iterable[str]) -> Erased:
         hashes = {digest for name in names for digest in self.hashes.get(name.casefold(), [])}
@@ -47,8 +59,28 @@ class ErasureList(BaseModel):
         return secret
 
 
+def names_of(site: Site) -> list[str]:
+    """Sites that have any of these in common hold the same people."""
+    return [site.name, site.population_name, f"{site.path} {','.join(site.schemas)}"]
+
+
 def erased_at(workspace: Workspace, site: Site) -> Erased:
-    return ErasureList.of(workspace).under(workspace, [site.name, site.population_name])
+    return ErasureList.of(workspace).under(workspace, names_of(site))
+
+
+def check_none_return(workspace: Workspace, site: Site, erased: Erased, sums: list[int]) -> None:
+    """Before new events are stored, which were built without `erased` and have these `place_sums`."""
+    listing = ErasureList.of(workspace)
+    if listing.under(workspace, names_of(site)) != erased:
+        raise InputError("People were erased while this was built. Run it again.")
+    for population, sketch in listing.sketches.items():
+        if share_people(sums, sketch) and set(listing.hashes[population.casefold()]) - {
+            *erased.hashes
+        }:
+            raise InputError(
+                f"{site.name} holds the people of {population}, some of whom were erased. To keep them"
+                f' out, set population = "{population}" in its site file.'
+            )
 
 
 def _folder(workspace: Workspace) -> Path:

@@ -10,12 +10,13 @@ import pyarrow.parquet as pq
 
 from pipelines.drafts import beside, put_in_place
 from pipelines.errors import InputError
-from pipelines.workspace import PRIVATE, read_json, write_json
+from pipelines.workspace import MARKER, PRIVATE, read_json, write_json
 
 MANIFEST = "castalia.json"
 VALIDATION, POOLED, BURDEN, STUDY = "validation report", "pooled report", "burden report", "study"
 EXPLANATION, SIMILAR = "explanation", "list of similar people"
 MAY_LEAVE = ("bundle", VALIDATION, POOLED, BURDEN, STUDY)  # any other folder is person-level
+KEPT = [("models",), ("events",), ("tokens",), ("splits",)]
 OWN_COLUMNS = (
     "source_id token risk",
     "source_id subject_id time age_days token",
@@ -28,6 +29,12 @@ def check_folder(out: Path, kind: str) -> None:
     """`out` must be new, empty, or hold nothing but an earlier output of this kind."""
     if kind not in MAY_LEAVE:
         _check_stays(out)
+    if out.exists() and _is_kept_by_a_workspace(out):
+        raise InputError(f"{out} is one of the workspace's own stored versions. Write elsewhere.")
+    check_only_holds(out, kind)
+
+
+def check_only_holds(out: Path, kind: str) -> None:
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file, and a folder is to be written there.")
     manifest = read_json(out / MANIFEST) if (out / MANIFEST).is_file() else {}
@@ -78,6 +85,12 @@ def new_file(out: Path) -> Iterator[Path]:
         yield (draft := aside / out.name)
         draft.chmod(0o600)
         draft.replace(out)
+
+
+def _is_kept_by_a_workspace(out: Path) -> bool:
+    out = out.resolve()
+    places = (out.relative_to(root).parts for root in out.parents if (root / MARKER).exists())
+    return any(place[0] == "sites" and place[2:3] in KEPT for place in places)
 
 
 def _columns(file: Path) -> str | None:

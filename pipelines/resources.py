@@ -35,9 +35,11 @@ class Castalia(dg.ConfigurableResource):
         """The same one all through a run, so that every asset sees the same state of the extract."""
         if name not in self._builds:
             workspace, bundle = Workspace(self.workspace), self.bundle and Path(self.bundle)
-            file = Path(self.site_file or workspace.site_file(name))
-            self.use(Build.open(workspace, file, bundle or None, self.engine), name)
+            self.use(Build.open(workspace, self.file_of(name), bundle or None, self.engine), name)
         return self._builds[name]
+
+    def file_of(self, name: str) -> Path:
+        return Path(self.site_file or Workspace(self.workspace).site_file(name))
 
     def use(self, build: Build, name: str) -> None:
         self._builds[name] = build

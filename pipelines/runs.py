@@ -10,12 +10,21 @@ from filelock import FileLock
 
 from pipelines.drafts import is_abandoned
 from pipelines.refresh.alarms import unexpected
+from pipelines.refresh.arrival import StillArriving
 from pipelines.workspace import Workspace
 
 STATUS = dg.DagsterRunStatus
 SECONDS_TO_START = 600
 KILLED = "The run was killed, or its machine stopped."
-OWN_ERRORS = ("InputError", "GateFailed", "ExtractError", "ModelError", "OSError")
+OWN_ERRORS = (
+    "InputError",
+    "GateFailed",
+    "ExtractError",
+    "ModelError",
+    "OSError",
+    "PermissionError",
+    "FileNotFoundError",
+)
 
 
 @contextmanager
@@ -48,13 +57,16 @@ def failed_check(instance: dg.DagsterInstance, run_id: str) -> str | None:
     return None
 
 
-def why_failed(instance: dg.DagsterInstance, run_id: str) -> str:
+def why_failed(instance: dg.DagsterInstance, run_id: str) -> str | None:
+    """None if it only found that its delivery is still arriving."""
     if said := failed_check(instance, run_id):
         return said
     for entry in instance.all_logs(run_id, dg.DagsterEventType.STEP_FAILURE):
         if error := entry.get_dagster_event().step_failure_data.error:
             kind, _, message = (error.cause or error).message.strip().partition(": ")
             kind = kind.rpartition(".")[2]
+            if kind == StillArriving.__name__:
+                return None
             return message if kind in OWN_ERRORS else unexpected(kind)
     return KILLED
 

@@ -66,9 +66,9 @@ def deliveries(context: dg.SensorEvaluationContext) -> dg.SensorResult:
 def alarms(context: dg.RunFailureSensorContext) -> None:
     """Calls the site's command when a refresh fails. The command line does that for its own."""
     run, workspace = context.dagster_run, Workspace()
-    if run.job_name == "refresh" and FROM_COMMAND not in run.tags and context.partition_key:
-        file = workspace.site_file(context.partition_key)
-        sound_alarm(workspace, file, why_failed(context.instance, run.run_id))
+    is_ours = run.job_name == "refresh" and FROM_COMMAND not in run.tags
+    if is_ours and context.partition_key and (why := why_failed(context.instance, run.run_id)):
+        sound_alarm(workspace, workspace.site_file(context.partition_key), why)
 
 
 def register_new_sites(workspace: Workspace) -> list[str]:

@@ -118,3 +118,8 @@ def test_growth_passes_be_it_of_months_of_a_year_or_of_people(hospital, site):
         hospital.deliver(month, site.extract)
         assert drifted(site) == {}
         take(site)
+
+
+def test_a_years_growth_does_not_hide_lost_rows(hospital, first):
+    hospital.deliver(12, first.extract, {DIAGNOSES: f"FROM sound WHERE {DIAGNOSES}_id % 20 > 0"})
+    assert "shrunk_tables" in drifted(first)

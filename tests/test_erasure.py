@@ -165,3 +165,32 @@ def test_what_would_let_someone_back_in_is_refused(site, tmp_path):
     (key := site.workspace / "erased/key").write_text("another")
     with pytest.raises(InputError, match=re.escape(f"{key} is missing or changed")):
         site.build()
+    (site.workspace / "erased/list.json").unlink()
+    with pytest.raises(InputError, match="missing or damaged"):
+        site.build()
+
+
+def test_ids_that_match_nobody_are_no_success(site):
+    site.omop().build()
+    for ids, message in [
+        (["MRN-1"], "nobody was removed"),
+        (["9 1"], "a space"),
+        ([], "lists nobody"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            erase(site, *ids)
+    for _ in range(2):
+        assert vars(erase(site, "2", "9")).items() >= {"listed": 2, "found": 1}.items()
+
+
+def test_a_new_name_does_not_bring_them_back(site):
+    deliver(site, 1500).build("events")
+    erase(site, TRAINED)
+    assert site.set(name="renamed").counts("events", "people", "dropped", "people")["erased"] == 1
+    site.extract = site.extract.rename(site.folder / "moved")
+    with pytest.raises(InputError, match='set population = "test"'):
+        site.set(name="moved", path="moved").build("events")
+    assert (
+        site.set(population="test").counts("events", "people", "dropped", "people")["erased"] == 1
+    )
+    assert traces(site.workspace, TRAINED) == []

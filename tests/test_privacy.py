@@ -53,11 +53,17 @@ BROKEN = {
 
 
 @pytest.mark.parametrize("fault", BROKEN)
-def test_markers_in_a_broken_extract_go_nowhere(site, fault):
+def test_markers_in_a_broken_extract_go_nowhere(site, fault, capfd):
     BROKEN[fault](site.set(gates={}))
-    run = command("build", site.file, "--workspace", site.workspace)
-    assert run.returncode in (2, 3)
-    assert "Traceback" not in run.stderr
+    if fault in ("date", "ragged line"):  # a process of its own for each would take minutes
+        run = command("build", site.file, "--workspace", site.workspace)
+        assert run.returncode in (2, 3)
+        said = run.stdout + run.stderr
+    else:
+        with pytest.raises(castalia.CastaliaError) as raised:
+            castalia.build(site.file, workspace=site.workspace)
+        said = "".join([str(raised.value), *capfd.readouterr()])
+    assert "Traceback" not in said
     # All that the workspace holds, but for the person-level tables themselves.
     files = [
         f
@@ -65,11 +71,7 @@ def test_markers_in_a_broken_extract_go_nowhere(site, fault):
         if f.is_file() and "data" not in f.relative_to(site.workspace).parts
     ]
     assert any(file.suffix == ".db" for file in files)
-    for content in [
-        run.stdout.encode(),
-        run.stderr.encode(),
-        *(file.read_bytes() for file in files),
-    ]:
+    for content in [said.encode(), *(file.read_bytes() for file in files)]:
         assert not re.search(f"{ID}|Zebulon".encode(), content, re.I)
 
 

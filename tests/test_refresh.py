@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from model.bundle import Bundle, describe
 from model.evaluation.estimates import Estimate
 from pipelines.build import Build
 from pipelines.refresh import arrival
-from pipelines.refresh.comparison import Ratios, decide
+from pipelines.refresh.comparison import Ratios, decide, lost_reach
 from pipelines.site import load_site
 from pipelines.workspace import Workspace
 from tests import oracle
@@ -56,7 +57,9 @@ def played(tmp_path_factory):
     folder = tmp_path_factory.mktemp("played")
     hospital, site, seen = Hospital(folder / "world", 12_000, seed=2), Site(folder / "site"), {}
     other = (
-        Site(folder / "other").set(name="other").omop(**oracle.as_tables(oracle.random_people(1)))
+        Site(folder / "other")
+        .set(name="other", refresh={"quiet_seconds": 0})
+        .omop(**oracle.as_tables(oracle.random_people(1)))
     )
     castalia.build(other.file, workspace=site.workspace)
     site.set(cohort=TWO_YEARS)
@@ -125,6 +128,27 @@ def test_too_few_cases_keep_the_current_model_unless_someone_gives_a_reason(site
     with pytest.raises(GateFailed, match="Too few cases"):
         call(castalia.promote, site, 3)
     assert "by hand: Needed." in call(castalia.promote, site, 3, reason="Needed.").reason
+
+
+def test_a_stored_model_is_never_written_over_and_a_damaged_one_is_succeeded(site):
+    with pytest.raises(InputError, match="the workspace's own"):
+        call(castalia.train, site, site.workspace / "sites/test/models/current", steps=1)
+    shutil.rmtree(site.workspace / "sites/test/models/0002")
+    assert "not a bundle" in call(castalia.models, site)[1].not_rebuildable
+    assert "Model 2 cannot be used" in call(castalia.promote, site, 1).reason
+
+
+def test_a_model_that_answers_less_is_not_no_worse(site):
+    current = Bundle.load(site.workspace / "sites/test/models/current")
+    outcomes, reach = current.vocabulary.outcomes, current.reach
+    fewer = replace(
+        current, vocabulary=replace(current.vocabulary, outcomes=outcomes[5:], aliases={})
+    )
+    assert f"lacks 5 of the current model's {len(outcomes)} outcomes" in lost_reach(fewer, current)
+    assert "years of age" in lost_reach(
+        replace(current, reach=replace(reach, youngest=40)), current
+    )
+    assert lost_reach(current, fewer) is None
 
 
 def test_the_comparison_is_of_validation_people_after_the_later_cutoff(site, tmp_path):
@@ -234,8 +258,11 @@ def test_pruning_spares_a_bundle_trained_by_hand_and_what_it_did_not_write(site,
     shutil.rmtree(tmp_path / "gone")
     (foreign := site.workspace / "sites/test/events/notes").mkdir()
     (foreign / "mine.txt").write_text("mine")
-    assert call(castalia.prune, site, keep=1).models == [3, 5]
+    (notes := site.workspace / "sites/test/models/0005/notes.txt").write_text("mine")
+    assert call(castalia.prune, site, keep=1).models == [3]
     assert (foreign / "mine.txt").exists()
+    notes.unlink()
+    assert call(castalia.prune, site, keep=1).models == [5]
     assert [m.number for m in call(castalia.models, site) if not m.not_rebuildable] == [1, 2, 4, 6]
 
 

@@ -83,9 +83,12 @@ def erase(
     """Remove people who withdrew from every stored version, and keep them out of later builds."""
     erasure = api.erase(site, ids, workspace=workspace)
     print(
-        f"{erasure.listed:,} listed, of whom {erasure.found:,} were stored. None is now at"
-        f" {', '.join(erasure.sites)}, and later builds leave them out."
+        f"Erased from {', '.join(erasure.sites)}: {erasure.found:,} of {erasure.listed:,} listed."
     )
+    if erasure.found < erasure.listed:
+        print(
+            "The other ids match nobody stored: check them. Later builds leave them out all the same."
+        )
     if erasure.not_rebuildable:
         print("Erased people trained these, which cannot be rebuilt:")
         print(*erasure.not_rebuildable, sep="\n")

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from pipelines.errors import CastaliaError, as_input_errors
@@ -13,6 +14,7 @@ from pipelines.site import load_site
 from pipelines.workspace import Workspace
 
 SECONDS_ALLOWED = 60
+RETRY_AFTER = timedelta(hours=6)  # for a command that failed
 
 
 @contextmanager
@@ -44,8 +46,10 @@ def sound_alarm(workspace: Workspace, file: Path, message: str) -> None:
         last = None
         with suppress(OSError, CastaliaError):  # a full disk is the likeliest reason to be here
             last = next(reversed(Ledger(workspace, name).entries()), None)
-        if last and (last.action, last.reason) == ("alarm", gist) and last.details["delivered"]:
-            continue
+        if last and (last.action, last.reason) == ("alarm", gist):
+            since = datetime.now(UTC) - datetime.fromisoformat(last.at)
+            if last.details["delivered"] or since < RETRY_AFTER:
+                continue
         delivered = not command or _call(command, file.parent, name, message)
         with suppress(OSError, CastaliaError):
             Ledger(workspace, name).note("alarm", gist, delivered=delivered)

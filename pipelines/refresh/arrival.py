@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from etl.extract.containers import NOT_DATA
+from pipelines import progress
 from pipelines.errors import InputError
 from pipelines.site import Site
 from pipelines.workspace import MARKER
@@ -24,6 +25,27 @@ STALLED_HOURS = 24
 class Wait:
     reason: str
     seconds: float | None = None  # after which it is over, if time alone can end it
+
+
+class StillArriving(InputError):
+    """Nothing is wrong yet, so this sounds no alarm."""
+
+
+def await_delivery(site: Site) -> bool:
+    """Sleeps through the quiet time, and returns whether it had to. Any other wait is an error."""
+    waited = False
+    while wait := arriving(site):
+        if wait.seconds is None:
+            raise StillArriving(f"{site.name}: the delivery is still arriving: {wait.reason}.")
+        with progress.step(f"{site.name}: waiting until no file has changed for a while"):
+            time.sleep(wait.seconds)
+        waited = True
+    return waited
+
+
+def has_unfinished_files(site: Site) -> bool:
+    files = _files(site.path) if isinstance(site.path, Path) else ()
+    return any(UNFINISHED.fullmatch(path.name) for path in files)
 
 
 def arriving(site: Site) -> Wait | None:

@@ -10,6 +10,7 @@ from etl.scoring import for_promotion
 from etl.splits import resolve_cutoff
 from etl.summary import Row
 from model.bundle import Bundle
+from model.errors import ModelError
 from model.evaluation.cohort import Cohort
 from model.evaluation.estimates import Estimate
 from model.evaluation.result import Evaluation, evaluate
@@ -20,7 +21,7 @@ from pipelines.errors import GateFailed
 from pipelines.refresh.ledger import Decision
 from pipelines.validation.people import as_cohort, home_salts
 
-AUC_MARGIN = 0.01
+AUC_MARGIN, MOST_LOST = 0.01, 0.05
 CASES_OF_A_DISEASE, FEWEST_CASES = 5, 100
 
 
@@ -57,7 +58,7 @@ def compare(build: Build, candidate: Bundle, current: Bundle) -> Comparison:
     """`build` has the delivery to compare them on. Its events are stored."""
     try:
         evaluation = _evaluate(_at_later_cutoff(build, candidate, current), candidate, current)
-    except GateFailed as error:
+    except (GateFailed, ModelError) as error:
         return Comparison(
             "held back", f"They cannot be compared after the later cut-off. {error}", {}
         )
@@ -70,6 +71,8 @@ def compare(build: Build, candidate: Bundle, current: Bundle) -> Comparison:
     has_deaths = evaluation.judged[-1] and build.site.cohort.deaths_complete
     deaths = _ratios(evaluation, evaluation.wanted & ~evaluation.diseases) if has_deaths else None
     decision, why = decide(aucs.lead, diseases, deaths, build.site.refresh.calibration_margin)
+    if decision == "promoted" and (lost := lost_reach(candidate, current)):
+        decision, why = "held back", lost
     return Comparison(
         decision,
         f"{why} Mean AUC {aucs.auc.value:.3f} against {aucs.baseline_auc.value:.3f}, a difference of"
@@ -101,6 +104,22 @@ def decide(
     if diseases.is_off(margin):
         return "held back", f"Its calibration could be off by more than {margin:.0%}."
     return "promoted", "It is no worse."
+
+
+def lost_reach(candidate: Bundle, current: Bundle) -> str | None:
+    """Only what both answer is compared, so answering less must not pass for no worse."""
+    for what, (new, old) in {
+        "outcomes": [
+            {o.token for o in b.vocabulary.outcomes if o.cases is not None}
+            for b in (candidate, current)
+        ],
+        "years of age": [
+            {*map(str, range(b.reach.youngest, b.reach.oldest))} for b in (candidate, current)
+        ],
+    }.items():
+        if len(old - new) > MOST_LOST * len(old):
+            return f"It lacks {len(old - new)} of the current model's {len(old)} {what}."
+    return None
 
 
 def _at_later_cutoff(build: Build, *bundles: Bundle) -> Build:

@@ -23,7 +23,7 @@ def last_good(ledger: Ledger) -> Row | None:
     """The delivery that a refresh took last, else the one behind the current model."""
     if taken := ledger.entries("taken"):
         return taken[-1].details
-    origin = ledger.origin(ledger.current) if ledger.current else {}
+    origin = ledger.origin(n) if (n := ledger.current) and not ledger.damage(n) else {}
     events = origin.get("data_versions", {}).get("events")
     if events and (ledger.folder.parent / "events" / events).exists():
         return {

@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from etl.engines import Engine, open_engine
-from etl.erased import Erased, keyed_hash
+from etl.erased import Erased, is_erased, keyed_hash
 from etl.events import open_events
 from etl.extract import Extract, Reader
 from etl.extract.containers import NoTables
@@ -22,7 +22,7 @@ from etl.summary import total
 from pipelines import progress
 from pipelines.build import OPENERS, STAGES
 from pipelines.drafts import ASIDE, clear_abandoned
-from pipelines.erased import ErasureList
+from pipelines.erased import ErasureList, names_of
 from pipelines.errors import CastaliaError, InputError
 from pipelines.refresh.ledger import Ledger
 from pipelines.site import Site, load_site
@@ -32,27 +32,37 @@ from pipelines.workspace import Workspace
 EVERYONE = {"events": "persons", "tokens": "subjects", "splits": "landmarks"}
 LOST = "lost_training_people"  # in the record of a stage of splits
 # What a site's folder holds beside its stages that has been made from single people.
-DERIVED = ("predictions.parquet", "samples", "checkpoints")
+DERIVED = ("predictions.parquet", "samples")
 
 
 def erase(workspace: Workspace, site: Site, ids: Path) -> tuple[int, int, list[str]]:
-    """Returns how many people are listed, how many of them were stored, and the sites searched."""
+    """Returns how many people are listed, how many of them are known here, and the sites searched."""
     with _lock(workspace):
         listing = ErasureList.of(workspace)
-        hashes, listed, absent = _hashes(workspace, site, ids, listing.secret(workspace))
+        before = listing.under(workspace, names_of(site)).hashes
+        hashes, listed, found = _hashes(
+            workspace, site, ids, Erased(listing.secret(workspace), before)
+        )
         sites = _of_the_same_people(workspace, site)
-        for name in {name.casefold() for name in (*sites, site.population_name)}:
+        for name in {name.casefold() for name in (*sites, *names_of(site))}:
             listing.hashes[name] = sorted({*listing.hashes.get(name, []), *hashes})
+        if versions := _populations(workspace, site.name):
+            listing.sketches[site.population_name] = sketch(*max(versions, key=lambda v: v[1]))
         listing.unfinished = sorted({*listing.unfinished, *sites})
         listing.save(workspace)  # from here on, whatever runs next finishes it
         finish_erasure(workspace)
+    if versions and not found:
+        raise InputError(
+            f"No id in {ids} is that of anyone stored at {site.name}, so nobody was removed. Are they"
+            " the extract's own ids? Later builds will leave them out all the same."
+        )
     clear_abandoned(spills := workspace.folder("spark"))
     if running := next(spills.iterdir(), None):
         raise InputError(
             f"The stored versions are clean, but a Spark's spill files in {running} may not be."
             " End that Spark, or delete the folder if none runs, and erase again."
         )
-    return listed, listed - absent, sites
+    return listed, found, sites
 
 
 def finish_erasure(workspace: Workspace) -> None:
@@ -84,8 +94,10 @@ def lost_training_people(ledger: Ledger) -> list[int]:
     return sorted(lost)
 
 
-def _hashes(workspace: Workspace, site: Site, ids: Path, secret: str) -> tuple[list[str], int, int]:
-    """Of each id that a listed person has had; how many are listed; and how many never stored."""
+def _hashes(
+    workspace: Workspace, site: Site, ids: Path, before: Erased
+) -> tuple[list[str], int, int]:
+    """Of each id that a listed person has had; how many are listed; and how many are known."""
     with workspace.engine(site.on("duckdb")) as (engine, _):
         engine.table("ever", "SELECT CAST(NULL AS VARCHAR) AS source_id WHERE FALSE")
         for stage in stored_stages(workspace.folder("sites", site.name), "events"):
@@ -95,46 +107,56 @@ def _hashes(workspace: Workspace, site: Site, ids: Path, secret: str) -> tuple[l
                     "ever", "SELECT source_id FROM ever UNION SELECT source_id FROM persons"
                 )
         load_merges(reader := Reader(engine, site, Extract(NoTables(), None)))
-        absent = load_ids(reader, "withdrawn", ids, "ever")
+        load_ids(reader, "withdrawn", ids, "ever")
+        before.load(engine)
+        engine.view(
+            "strangers",
+            f"""SELECT source_id FROM withdrawn ANTI JOIN ever USING (source_id) CROSS JOIN erasure_key
+                WHERE NOT {is_erased(subject_id_of("source_id"))}""",
+        )
+        has_digit = "regexp_matches(source_id, '[0-9]')"
+        if engine.count("ever") and not engine.count(f"ever WHERE NOT {has_digit}"):
+            engine.table("withdrawn", f"FROM withdrawn WHERE {has_digit}")  # less its heading
         if not (listed := engine.count("withdrawn")):
             raise InputError(f"{ids} lists nobody.")
-        Erased(secret).load(engine)
+        spaced = "WHERE regexp_matches(source_id, '[0-9].* | .*[0-9]')"
+        if engine.count(f"strangers {spaced}") and not engine.count(f"ever {spaced}"):
+            raise InputError(f"{ids} must have one id on each line, and some have a space in them.")
+        found = listed - engine.count("strangers")
         hashes = engine.arrow(
             f"""SELECT {keyed_hash(subject_id_of("source_id"))} FROM (SELECT source_id FROM withdrawn
                     UNION SELECT source_id FROM merges WHERE kept_as IN (SELECT source_id FROM withdrawn))
                 CROSS JOIN erasure_key"""
         )
-    return hashes[0].to_pylist(), listed, absent
+    return hashes[0].to_pylist(), listed, found
 
 
 def _of_the_same_people(workspace: Workspace, site: Site) -> list[str]:
     """At any other site, the same id is someone else's."""
 
-    def summaries(name: str) -> list:
-        return [s.summary for s in stored_stages(workspace.folder("sites", name), "events")]
-
-    def population(name: str) -> str:
+    def names(name: str) -> set[str]:
         try:
-            return load_site(workspace.site_file(name)).population_name
+            return {*map(str.casefold, names_of(load_site(workspace.site_file(name))))}
         except CastaliaError:
-            return name
+            return {name.casefold()}
 
-    own = [
-        (each.facts["place_sums"], total(each.counts["people"], "people"))
-        for each in summaries(site.name)
-    ]
+    own = [(sums, sketch(sums, people)) for sums, people in _populations(workspace, site.name)]
     return [
         name
         for name in workspace.site_names()
-        if name == site.name
-        or population(name).casefold() == site.population_name.casefold()
+        if names(name) & {*map(str.casefold, names_of(site))}
         or any(
-            each.facts["place_sums"] == sums
-            or share_people(each.facts["place_sums"], sketch(sums, people))
-            for each in summaries(name)
-            for sums, people in own
+            theirs == sums or share_people(theirs, sketched)
+            for theirs, _ in _populations(workspace, name)
+            for sums, sketched in own
         )
     ]
+
+
+def _populations(workspace: Workspace, site: str) -> list[tuple[list[int], int]]:
+    """The `place_sums` and the number of people of each stored version."""
+    stored = (stage.summary for stage in stored_stages(workspace.folder("sites", site), "events"))
+    return [(each.facts["place_sums"], total(each.counts["people"], "people")) for each in stored]
 
 
 def _scrub_site(workspace: Workspace, name: str, erased: Erased) -> None:

@@ -2,20 +2,23 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from filelock import FileLock
 from pydantic import BaseModel
 
 from model.bundle import Bundle, describe
+from model.errors import ModelError
 from pipelines.bundles import save_bundle
-from pipelines.drafts import flush
+from pipelines.drafts import beside, flush
 from pipelines.errors import InputError
+from pipelines.outputs import check_only_holds
 from pipelines.workspace import Workspace, read_json, write_json
 
 FORMAT = 1
 RECORD, CURRENT = "record.json", "current"
 Decision = Literal["promoted", "held back", "refused"]
+DECISIONS = get_args(Decision)
 Action = (
     Literal["taken", "added", "rolled back", "validated", "erased", "pruned", "alarm"] | Decision
 )
@@ -101,7 +104,23 @@ class Ledger:
         return self.folder / "reports" / f"{model:04}"
 
     def origin(self, model: int) -> dict[str, Any]:
-        return describe(self.bundle(model))["origin"]
+        """Raises ModelError unless the folder holds the very bundle that was added."""
+        description = describe(self.bundle(model))
+        if description["checksum"] != self.models[model].details["weights"]:
+            raise ModelError(f"{self.bundle(model)} holds other weights than model {model} had.")
+        return description["origin"]
+
+    def damage(self, model: int) -> str | None:
+        try:
+            self.origin(model)
+        except ModelError as error:
+            return str(error)
+        return None
+
+    def load(self, model: int) -> Bundle:
+        self.check_model(model)
+        self.origin(model)
+        return Bundle.load(self.bundle(model))
 
     def with_weights(self, sha256: str | None) -> int | None:
         found = (n for n, entry in self.models.items() if entry.details["weights"] == sha256)
@@ -116,7 +135,9 @@ class Ledger:
         """A bundle that a kill left without its entry is written over."""
         with self.lock:
             model = len(self.entries("added")) + 1
-            save_bundle(bundle, folder := self.bundle(model))
+            check_only_holds(folder := self.bundle(model), "bundle")
+            self.discard(model)
+            save_bundle(bundle, folder)
             for file in folder.iterdir():
                 flush(file)
             details |= {
@@ -126,3 +147,8 @@ class Ledger:
             }
             self.note("added", reason, model, **details)
         return model
+
+    def discard(self, model: int) -> None:
+        if (folder := self.bundle(model)).exists():
+            with beside(folder) as aside:
+                folder.rename(aside / folder.name)

@@ -1,12 +1,10 @@
 """One refresh without a daemon, for cron or Slurm."""
 
-import time
 from contextlib import suppress
 from pathlib import Path
 
 from etl.errors import ExtractError
-from pipelines import progress
-from pipelines.refresh.arrival import arriving
+from pipelines.refresh.arrival import StillArriving, await_delivery, has_unfinished_files
 from pipelines.refresh.erasure import finish_erasure
 from pipelines.refresh.ledger import Ledger
 from pipelines.refresh.round import Round
@@ -25,14 +23,13 @@ def refresh_once(
     finish_erasure(workspace)
     ledger.point_link()
     with suppress(*[ExtractError, OSError] * isinstance(site.path, Path)):  # it may be half there
-        if Round(runner.build).is_finished:
+        if Round(runner.build).is_finished and not has_unfinished_files(site):
             return "unchanged", ["Nothing is new since the last refresh."], ledger
-    while wait := arriving(site):
-        if wait.seconds is None:
-            return "waiting", [f"The delivery is still arriving: {wait.reason}."], ledger
-        with progress.step(f"{site.name}: waiting until no file has changed for a while"):
-            time.sleep(wait.seconds)
-        runner = Runner(file, workspace.root, None, None)
+    try:
+        if await_delivery(site):
+            runner = Runner(file, workspace.root, None, None)
+    except StillArriving as wait:
+        return "waiting", [str(wait)], ledger
     (current := Round(runner.build)).demand_judged_gates()
     before = len(ledger.entries())
     runner.run("refresh", minutes=minutes)

@@ -2,34 +2,29 @@
 
 from typing import TYPE_CHECKING
 
-from model.bundle import Bundle, describe
 from pipelines.build import Build
 from pipelines.errors import InputError
-from pipelines.refresh.ledger import Entry, Ledger
+from pipelines.refresh.ledger import DECISIONS, Entry, Ledger
 
 if TYPE_CHECKING:
     from pipelines.refresh.comparison import Comparison
-
-DECISIONS = ("promoted", "held back", "refused")
 
 
 def compare_models(build: Build, ledger: Ledger, candidate: int, other: int) -> "Comparison":
     from pipelines.refresh.comparison import compare
 
-    for model in (candidate, other):
-        ledger.check_model(model)
-    return compare(build, Bundle.load(ledger.bundle(candidate)), Bundle.load(ledger.bundle(other)))
+    return compare(build, ledger.load(candidate), ledger.load(other))
 
 
 def propose(build: Build, ledger: Ledger, model: int, reason: str = "", **details: str) -> Entry:
     """Records what becomes of a candidate. A person's `reason` decides only what the data leave open."""
     with ledger.lock:
         ledger.check_model(model)
-        if (current := ledger.current) in (None, model):
-            describe(ledger.bundle(model))
-            why = "It is the current model." if current else "There was no model before it."
+        ledger.origin(model)
+        if why := _unopposed(ledger, model):
             ledger.note("promoted", f"{why} {reason}".strip(), model, **details)
         else:
+            current = ledger.current
             assert current
             found = compare_models(build, ledger, model, current)
             decision, why = found.decision, f"Against model {current}: {found.reason}"
@@ -44,14 +39,22 @@ def roll_back(ledger: Ledger, model: int | None, reason: str) -> Entry:
     """To the model before the current one, or to any that has been current."""
     with ledger.lock:
         if model is None:
-            if len(ledger.reigns) < 2:
+            if not (earlier := [n for n in ledger.reigns[:-1] if n in ledger.models]):
                 raise InputError(f"{ledger.site} has no earlier model to go back to.")
-            model = ledger.reigns[-2]
+            model = earlier[-1]
         ledger.check_model(model)
         if model == ledger.current:
             raise InputError(f"Model {model} is the current one.")
         if model not in {entry.model for entry in ledger.entries("promoted")}:
             raise InputError(f"Model {model} was never the current one. Promote it instead.")
-        describe(ledger.bundle(model))
+        ledger.origin(model)
         ledger.note("rolled back", f"From model {ledger.current}. {reason}".strip(), model)
         return ledger.entries("rolled back")[-1]
+
+
+def _unopposed(ledger: Ledger, model: int) -> str | None:
+    if not (current := ledger.current):
+        return "There was no model before it."
+    if current == model:
+        return "It is the current model."
+    return (damage := ledger.damage(current)) and f"Model {current} cannot be used: {damage}"

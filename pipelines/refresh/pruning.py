@@ -1,13 +1,14 @@
 """Removing old models, and the stored versions that nothing kept was made from."""
 
-import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from model.bundle import describe
 from model.errors import ModelError
 from pipelines.build import CURRENT, STAGES
-from pipelines.outputs import check_folder
+from pipelines.errors import InputError
+from pipelines.outputs import check_only_holds
 from pipelines.refresh.drift import last_good
 from pipelines.refresh.ledger import Ledger
 from pipelines.stage import stored_stages
@@ -21,13 +22,13 @@ def prune(workspace: Workspace, site: str, keep: int) -> tuple[list[int], int]:
         kept = _kept(ledger, keep)
         # A model that started from another needs its weights to be rebuilt, but not its data.
         parents = {ledger.with_weights(ledger.models[n].details["started_from"]) for n in kept}
-        removed = sorted(ledger.models.keys() - kept - parents)
-        for model in removed:
-            check_folder(ledger.bundle(model), "bundle")
-            ledger.note("pruned", f"Only the newest {keep} are kept.", model)
-        for entry in ledger.entries("pruned"):
-            if entry.model and (folder := ledger.bundle(entry.model)).exists():
-                shutil.rmtree(folder)
+        removed = []
+        for model in sorted(ledger.models.keys() - kept - parents):
+            with suppress(InputError):  # it stays if someone has put a file of their own in it
+                check_only_holds(ledger.bundle(model), "bundle")
+                ledger.note("pruned", f"Only the newest {keep} are kept.", model)
+                ledger.discard(model)
+                removed.append(model)
         needed = {
             version
             for model in kept

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from etl.summary import Row
 from model.bundle import DESCRIPTION, Bundle, describe
+from model.errors import ModelError
 from model.presets import Choice
 from pipelines import training
 from pipelines.build import Build
@@ -35,7 +36,7 @@ def obstacles(ledger: Ledger) -> dict[int, str | None]:
         try:
             _behind_bundle(ledger.workspace, ledger.origin(model), model in lost)
             found[model] = None
-        except InputError as error:
+        except (InputError, ModelError) as error:
             found[model] = str(error)
     return found
 
@@ -87,7 +88,7 @@ def _rebuild_report(workspace: Workspace, folder: Path, out: Path, bundle: Path 
 def _stored_bundle(workspace: Workspace, weights: str) -> Bundle:
     for ledger in (Ledger(workspace, name) for name in workspace.site_names()):
         if model := ledger.with_weights(weights):
-            return Bundle.load(ledger.bundle(model))
+            return ledger.load(model)
     raise InputError(
         f"It needs the bundle with weights {weights[:12]}, which this workspace does not keep."
         " For a report, name that as `bundle`."

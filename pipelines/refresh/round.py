@@ -11,11 +11,11 @@ from model.presets import Choice
 from pipelines import training
 from pipelines.build import GATES, Build, by_rules_of
 from pipelines.errors import CastaliaError, GateFailed, InputError, as_input_errors
-from pipelines.refresh.arrival import arriving
+from pipelines.refresh.arrival import await_delivery
 from pipelines.refresh.drift import drift_verdict, last_good
 from pipelines.refresh.erasure import finish_erasure, lost_training_people
-from pipelines.refresh.ledger import Entry, Ledger
-from pipelines.refresh.promotion import DECISIONS, propose
+from pipelines.refresh.ledger import DECISIONS, Entry, Ledger
+from pipelines.refresh.promotion import propose
 from pipelines.refresh.pruning import prune
 from pipelines.site import load_site
 from pipelines.stage import key
@@ -105,7 +105,7 @@ class Round:
                     verdicts[name] = str(error)
             self._finish()
         if failures:
-            raise type(failures[0])(
+            raise (GateFailed if isinstance(failures[0], GateFailed) else InputError)(
                 "\n".join(
                     [
                         f"Model {model} is current, but not validated everywhere.",
@@ -125,19 +125,19 @@ class Round:
                 return f"Its site file {file} names another site now."
             # A site that is refreshed too is read as its last good delivery had it.
             stored = last_good(Ledger(workspace, name))
-            if not stored and (wait := arriving(site)) and wait.seconds is None:
-                raise InputError(f"{name}: {wait.reason}.")
+            if not stored:
+                await_delivery(site)
             from pipelines.validation.folder import write_validation
 
-            build, bundle = Build(workspace, site, stored), Bundle.load(self.ledger.bundle(model))
+            build, bundle = Build(workspace, site, stored), self.ledger.load(model)
             summary = write_validation(build.make_all(), bundle, out, None, None)
             self.ledger.note("validated", f"{name}: {summary['verdict']}", model)
         return read_json(out / "summary.json")["verdict"]
 
     def _finish(self) -> None:
+        write_json(self.build.folder / FINISHED, {"work": self.work})
         if self.plan.keep:
             prune(self.build.workspace, self.build.site.name, self.plan.keep)
-        write_json(self.build.folder / FINISHED, {"work": self.work})
 
     def _demand_drift(self, judged_only: bool = False) -> None:
         verdict = drift_verdict(self.build, self.ledger, judged_only)
@@ -155,7 +155,8 @@ class Round:
 
     def _parent(self) -> Bundle | None:
         """The current model, unless it knows what the candidate must not."""
-        if self.plan.start == "scratch" or not (current := self.ledger.current):
+        current = self.ledger.current
+        if self.plan.start == "scratch" or not current or self.ledger.damage(current):
             return None
         origin: Row = self.ledger.origin(current)
         site, training_end = self.build.site, self.build["splits"].summary.facts["training_end"]
@@ -165,7 +166,7 @@ class Round:
             and origin["training_end"] <= training_end
             and current not in lost_training_people(self.ledger)
         )
-        return Bundle.load(self.ledger.bundle(current)) if is_fit else None
+        return self.ledger.load(current) if is_fit else None
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
