@@ -21,6 +21,7 @@ class ErasureList(BaseModel):
     key_sha256: str = ""
     hashes: dict[str, list[str]] = {}  # under each of the `names_of` a site
     sketches: dict[str, str] = {}  # of each population that has erasures
+    never_stored: set[str] = set()  # those of the hashes that matched nobody
     unfinished: list[str] = []  # sites whose stored versions may still hold someone
 
     @classmethod

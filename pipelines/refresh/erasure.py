@@ -18,7 +18,7 @@ from etl.people import subject_id_of
 from etl.scrubbing import IS_GONE, find_erased, scrub_events, scrub_tables
 from etl.settings import Compute
 from etl.sketch import share_people, sketch
-from etl.summary import total
+from etl.summary import Row, total
 from pipelines import progress
 from pipelines.build import OPENERS, STAGES
 from pipelines.drafts import ASIDE, clear_abandoned
@@ -39,10 +39,12 @@ def erase(workspace: Workspace, site: Site, ids: Path) -> tuple[int, int, list[s
     """Returns how many people are listed, how many of them are known here, and the sites searched."""
     with _lock(workspace):
         listing = ErasureList.of(workspace)
-        before = listing.under(workspace, names_of(site)).hashes
-        hashes, listed, found = _hashes(
-            workspace, site, ids, Erased(listing.secret(workspace), before)
-        )
+        known = {*listing.under(workspace, names_of(site)).hashes} - listing.never_stored
+        listed = _read_ids(workspace, site, ids, Erased(listing.secret(workspace), (*known,)))
+        found = [row["digest"] for row in listed if not (row["is_stranger"] or row["is_alias"])]
+        hashes = {row["digest"] for row in listed}
+        listing.never_stored -= hashes
+        listing.never_stored |= {row["digest"] for row in listed if row["is_stranger"]}
         sites = _of_the_same_people(workspace, site)
         for name in {name.casefold() for name in (*sites, *names_of(site))}:
             listing.hashes[name] = sorted({*listing.hashes.get(name, []), *hashes})
@@ -62,7 +64,7 @@ def erase(workspace: Workspace, site: Site, ids: Path) -> tuple[int, int, list[s
             f"The stored versions are clean, but a Spark's spill files in {running} may not be."
             " End that Spark, or delete the folder if none runs, and erase again."
         )
-    return listed, found, sites
+    return sum(not row["is_alias"] for row in listed), len(found), sites
 
 
 def finish_erasure(workspace: Workspace) -> None:
@@ -94,10 +96,8 @@ def lost_training_people(ledger: Ledger) -> list[int]:
     return sorted(lost)
 
 
-def _hashes(
-    workspace: Workspace, site: Site, ids: Path, before: Erased
-) -> tuple[list[str], int, int]:
-    """Of each id that a listed person has had; how many are listed; and how many are known."""
+def _read_ids(workspace: Workspace, site: Site, ids: Path, before: Erased) -> list[Row]:
+    """The `digest` of each listed id, and of each that `is_alias` of one by a merge."""
     with workspace.engine(site.on("duckdb")) as (engine, _):
         engine.table("ever", "SELECT CAST(NULL AS VARCHAR) AS source_id WHERE FALSE")
         for stage in stored_stages(workspace.folder("sites", site.name), "events"):
@@ -117,18 +117,18 @@ def _hashes(
         has_digit = "regexp_matches(source_id, '[0-9]')"
         if engine.count("ever") and not engine.count(f"ever WHERE NOT {has_digit}"):
             engine.table("withdrawn", f"FROM withdrawn WHERE {has_digit}")  # less its heading
-        if not (listed := engine.count("withdrawn")):
+        if not engine.count("withdrawn"):
             raise InputError(f"{ids} lists nobody.")
         spaced = "WHERE regexp_matches(source_id, '[0-9].* | .*[0-9]')"
         if engine.count(f"strangers {spaced}") and not engine.count(f"ever {spaced}"):
             raise InputError(f"{ids} must have one id on each line, and some have a space in them.")
-        found = listed - engine.count("strangers")
-        hashes = engine.arrow(
-            f"""SELECT {keyed_hash(subject_id_of("source_id"))} FROM (SELECT source_id FROM withdrawn
-                    UNION SELECT source_id FROM merges WHERE kept_as IN (SELECT source_id FROM withdrawn))
+        return engine.rows(
+            f"""SELECT {keyed_hash(subject_id_of("source_id"))} AS digest, is_alias,
+                    source_id IN (SELECT source_id FROM strangers) AS is_stranger
+                FROM (SELECT source_id, FALSE AS is_alias FROM withdrawn UNION ALL
+                    SELECT source_id, TRUE FROM merges WHERE kept_as IN (SELECT source_id FROM withdrawn))
                 CROSS JOIN erasure_key"""
         )
-    return hashes[0].to_pylist(), listed, found
 
 
 def _of_the_same_people(workspace: Workspace, site: Site) -> list[str]:
