@@ -13,7 +13,6 @@ import duckdb
 import pyspark
 from deltalake import DeltaTable
 
-from etl import splits, tokens
 from pipelines.build import STAGES, Build
 
 PROGRAMS = Path(pyspark.__path__[0]) / "bin"
@@ -103,8 +102,6 @@ def _files(build: Build) -> dict[str, list[str]]:
     events = build["events"].data
     files = {"data": [*map(str, events.glob("meds/data/*/*.parquet"))]}
     files |= {file.name: [str(file)] for file in sorted(events.glob("meds/metadata/*.parquet"))}
-    for stage, tables in [("tokens", tokens.TABLES), ("splits", splits.TABLES)]:
-        files |= {name: DeltaTable(build[stage].data / name).file_uris() for name in tables}
-    if (repeats := build["tokens"].data / tokens.REPEATS).exists():
-        files[tokens.REPEATS] = DeltaTable(repeats).file_uris()
+    for log in (log for stage in STAGES for log in sorted(build[stage].data.glob("*/_delta_log"))):
+        files[log.parent.name] = DeltaTable(log.parent).file_uris()
     return files

@@ -23,8 +23,9 @@ LABEL_SCHEMA = pa.schema(
 def write_tokens(engine: Engine, what: str, file: Path) -> None:
     table = "histories" if what == "tokens" else what
     engine.write_parquet(
-        f"""SELECT source_id, subject_id, CAST(day AS TIMESTAMP) AS time, age_days, token
-            FROM {table} JOIN subjects USING (subject_id) ORDER BY {TOKEN_ORDER}""",
+        f"""SELECT source_id, subject_id, CAST(day AS TIMESTAMP) AS time,
+                t.* EXCLUDE (subject_id, day)
+            FROM {table} t JOIN subjects USING (subject_id) ORDER BY {TOKEN_ORDER}""",
         file,
     )
 

@@ -52,4 +52,5 @@ def write_futures(
 
 def _code(token: str) -> str:
     fixed = {f"sex_{sex}": code for sex, code in SEX_CODES.items()} | {"death": meds.death_code}
-    return fixed.get(token) or ("ICD10/" if len(token) == 3 else GIVEN) + token
+    system = "ICD10/" if len(token) == 3 else "INPUT/" if ":" in token else GIVEN
+    return fixed.get(token) or system + token

@@ -32,10 +32,10 @@ def lifestyle_tokens(
     """A query for subject_id, day and token, and how many readings of each item were usable."""
     items = ("bmi", "weight", "height", "alcohol", "smoking")
     item = first_reason(
-        {name: _is(getattr(lifestyle, name), "concept_id", "code") for name in items}
+        {name: is_among(getattr(lifestyle, name), "concept_id", "code") for name in items}
     )
     answers = " ".join(
-        f"WHEN {_is(said, 'value_concept_id', 'lower(text_value)', str.lower)} THEN {rank}"
+        f"WHEN {is_among(said, 'value_concept_id', 'lower(text_value)', str.lower)} THEN {rank}"
         for rank, said in enumerate(getattr(lifestyle, f"smoking_{level}") for level in LEVELS)
     )
     sizes = " ".join(
@@ -89,7 +89,9 @@ def lifestyle_tokens(
     return union([query, given]), counts
 
 
-def _is(concepts: Concepts, by_id: str, by_text: str, spell: Callable[[str], str] = str) -> str:
+def is_among(
+    concepts: Concepts, by_id: str, by_text: str, spell: Callable[[str], str] = str
+) -> str:
     ids = [concept for concept in concepts if isinstance(concept, int)]
     texts = [spell(concept) for concept in concepts if isinstance(concept, str)]
     return f"({one_of(by_id, ids)} OR {one_of(by_text, texts)})"

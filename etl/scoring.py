@@ -16,6 +16,7 @@ from etl.tokens import IS_OUTCOME
 
 NOT_HELD_OUT = "trained or tuned the bundle, or could have"
 TOKEN_COLUMNS = "subject_id, age_days, token"
+HISTORY_COLUMNS = "* EXCLUDE (day)"  # those, and `value` if there is one
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def whole_lives(
     return (
         engine.arrow("SELECT * FROM whole ORDER BY subject_id"),
         engine.arrow(
-            f"""SELECT {TOKEN_COLUMNS} FROM histories JOIN whole USING (subject_id)
+            f"""SELECT {HISTORY_COLUMNS} FROM histories SEMI JOIN whole USING (subject_id)
                 WHERE day <= {literal(data_end)}"""
         ),
         engine.arrow(
@@ -133,7 +134,7 @@ def training_rows(engine: Engine, split: str) -> tuple[pa.Table, pa.Table]:
     """The tokens and the exposure of a split's people who are ever at risk."""
     at_risk = "subject_id IN (SELECT subject_id FROM exposure)"
     return (
-        engine.arrow(f"SELECT {TOKEN_COLUMNS} FROM {split} WHERE {at_risk}"),
+        engine.arrow(f"SELECT {HISTORY_COLUMNS} FROM {split} WHERE {at_risk}"),
         engine.arrow(
             f"""SELECT subject_id, from_age, to_age FROM exposure JOIN subjects USING (subject_id)
                 WHERE split = '{split}'"""
@@ -168,6 +169,6 @@ def _select(engine: Engine, everyone: str, ages: tuple[int, int], more: str = ""
         engine.arrow(
             f"SELECT subject_id, source_id, birth_date, age {more} FROM scored ORDER BY subject_id"
         ),
-        engine.arrow(f"SELECT {TOKEN_COLUMNS} FROM ({history_up_to('scored')})"),
+        engine.arrow(f"SELECT {HISTORY_COLUMNS} FROM ({history_up_to('scored')})"),
         engine.rows("SELECT left_out, count(*) AS people FROM considered GROUP BY 1 ORDER BY 1"),
     )

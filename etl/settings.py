@@ -103,6 +103,7 @@ Location = Annotated[Path | str, PlainValidator(_location)]  # text only for a u
 CutPoints = Annotated[tuple[float, float], AfterValidator(_rising)]
 Day = Annotated[date, Field(ge=date(1800, 1, 1), le=date(2500, 1, 1))]
 Concepts = tuple[int | str, ...]  # OMOP concept ids, or event codes such as "LOINC/39156-5"
+Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,30}$")]
 CategoryRange = Annotated[str, StringConstraints(pattern=r"^[A-Z]\d\d(-[A-Z]\d\d)?$")]
 
 
@@ -157,6 +158,9 @@ class TokenRules(Settings):
     bmi_cuts: CutPoints = (22, 28)
     alcohol_cuts: CutPoints = (2, 7)
     occurrences: Literal["first", "all"] = "first"
+    inputs: Annotated[
+        tuple[Literal["measurements", "drugs", "procedures"], ...], BeforeValidator(as_list)
+    ] = ()
 
 
 def _entry_or_tokens(after: Any) -> Any:
@@ -234,6 +238,9 @@ class Site(Reading):
     cohort: Cohort = Cohort()
     codes: Codes = Codes()
     lifestyle: Lifestyle = Lifestyle()
+    measurements: dict[Name, Annotated[Concepts, BeforeValidator(as_list)]] = Field(
+        default_factory=dict
+    )
     tokens: TokenRules = TokenRules()
     engine: Compute = Compute()
 

@@ -71,7 +71,7 @@ def open_splits(engine: Engine, folder: Path) -> None:
 
 def history_up_to(people: str) -> str:
     """The tokens of `people` (subject_id, cutoff), up to and including each one's cut-off day."""
-    return f"""SELECT subject_id, day, age_days, token FROM histories JOIN {people} USING (subject_id)
+    return f"""SELECT h.* FROM histories h JOIN {people} p ON p.subject_id = h.subject_id
         WHERE day <= cutoff"""
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from etl import icd
+from etl import icd, inputs
 from etl.engines import Engine
 from etl.extract import Reader
 from etl.follow_up import end_of_month, follow_up_rule, infer_data_end, latest_credible_end, spells
@@ -52,6 +52,9 @@ def build_tokens(reader: Reader, folder: Path) -> Summary:
     }
     if rules.occurrences == "all":
         queries[REPEATS] = _repeats()
+    summary.measure("absurd_values", 0)
+    if rules.inputs:
+        queries[inputs.TABLE] = inputs.input_rows(engine, site, summary)
     for name, query in queries.items():
         engine.write_delta(query, folder / name)
     open_tokens(engine, folder)
@@ -63,12 +66,18 @@ def build_tokens(reader: Reader, folder: Path) -> Summary:
 
 
 def open_tokens(engine: Engine, folder: Path) -> None:
-    """Views of the tables, and `histories`: all that a model reads."""
-    repeats = [REPEATS] * (folder / REPEATS).exists()
-    for name in (*TABLES, *repeats):
+    """Views of the tables, and `histories`: all that a model reads.
+
+    Only where there are inputs does that have a column `value`.
+    """
+    further = [name for name in (REPEATS, inputs.TABLE) if (folder / name).exists()]
+    for name in (*TABLES, *further):
         engine.open_delta(name, folder / name)
+    no_value = ", CAST(NULL AS FLOAT) AS value" * (inputs.TABLE in further)
     parts = (
-        f"SELECT subject_id, day, age_days, token FROM {name}" for name in ("tokens", *repeats)
+        f"SELECT subject_id, day, age_days, token{', value' if name == inputs.TABLE else no_value}"
+        f" FROM {name}"
+        for name in ("tokens", *further)
     )
     engine.view("histories", union(parts))
 

@@ -19,6 +19,7 @@ class Tolerances(BaseModel):
     max_without_birth: Share = 0.5
     max_unknown_sex: Share = 0.5
     max_unreadable: Share = 0.0
+    max_absurd: Share = 0.05
     max_vanished: Share = 0.01
     max_shrinkage: Share = 0.02
     max_revision: Share = 0.1
@@ -104,6 +105,10 @@ SUITES: dict[str, tuple[Rule, ...]] = {
              "Sex may be coded the other way round, people mislinked, or the code system declared"
              " wrongly. Such diagnoses stay as history and are never scored.",
              tolerance="max_implausible"),
+        Rule("absurd_values", "Measurements are plausible",
+             "readings are absurd, or in a unit that is not known",
+             "They may lack their unit, or [measurements] may name the wrong code. Such readings"
+             " are left out.", tolerance="max_absurd"),
         Rule("token_keys", "Tokens are first occurrences", "found", OUR_FAULT),
         ROWS_ADD_UP,
     ),

@@ -18,7 +18,7 @@ from model.vocabulary import Outcome, Vocabulary
 if TYPE_CHECKING:
     from model.network import Network
 
-FORMAT = 2
+FORMAT = 3
 DESCRIPTION, VOCABULARY, WEIGHTS = "bundle.json", "vocabulary.json", "weights.safetensors"
 CARD, CHECKSUMS = "model-card.md", "checksums.json"
 LONGEST_HORIZON = 3653

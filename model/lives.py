@@ -1,7 +1,7 @@
 """People's histories as flat arrays. Ages are whole days."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -94,6 +94,15 @@ class Lives:
         is_first[np.unique(keys, return_index=True)[1]] = True
         return is_first
 
+    @cached_property
+    def replaced(self) -> np.ndarray:
+        return levels_replaced(self.vocabulary, self.history)
+
+    def without(self, hidden: np.ndarray) -> "Lives":
+        """Less the kinds of input that are `hidden` [person, kind]."""
+        kind = self.vocabulary.kind_of[self.tokens]
+        return replace(self, history=self.history[(kind < 0) | ~hidden[self.history.person, kind]])
+
     def rows_by_span(self) -> tuple[np.ndarray, np.ndarray]:
         """Each span of exposure beside each history row of its person: the rows, and the spans."""
         owner = self.exposure.person
@@ -129,8 +138,12 @@ class Lives:
 def encode_history(
     vocabulary: Vocabulary, person: np.ndarray, tokens: pa.Table, people: int
 ) -> Ragged:
-    """Known tokens in order. Where an alias makes a disease occur twice, the first stays."""
-    token, age = vocabulary.encode(tokens["token"]), tokens["age_days"].to_numpy()
+    """Known tokens in order. Where an alias makes a disease occur twice, the first stays.
+
+    A measurement is a token only when its level changes.
+    """
+    values = tokens["value"].to_numpy() if "value" in tokens.column_names else None
+    token, age = vocabulary.encode(tokens["token"], values), tokens["age_days"].to_numpy()
     outcomes, size = len(vocabulary.outcomes), len(vocabulary.tokens)
     known = np.flatnonzero(token >= 0)
     # Counting from the sexes puts them first within a day, and death last.
@@ -142,7 +155,24 @@ def encode_history(
         keys = (person[rows[suspects]] * size + token[rows[suspects]]) * NEVER
         _, firsts = np.unique(keys + age[rows[suspects]] * vocabulary.repeats, return_index=True)
         rows = np.delete(rows, np.delete(suspects, firsts))
-    return Ragged(person[rows], np.stack([token[rows], age[rows]], 1).astype(np.int32), people)
+    history = Ragged(person[rows], np.stack([token[rows], age[rows]], 1).astype(np.int32), people)
+    if vocabulary.edges:
+        return history[levels_replaced(vocabulary, history) != token[rows]]
+    return history
+
+
+def levels_replaced(vocabulary: Vocabulary, history: Ragged) -> np.ndarray:
+    """For each row of a measurement, the token of that person's reading before it; else -1."""
+    token = history.values[:, 0]
+    measurement = vocabulary.measurement_of[token]
+    keys, rows = (
+        history.person * len(vocabulary.tokens) + measurement,
+        np.flatnonzero(measurement >= 0),
+    )
+    rows = rows[np.argsort(keys[rows], kind="stable")]
+    follows, replaced = keys[rows[1:]] == keys[rows[:-1]], np.full(len(token), -1)
+    replaced[rows[1:][follows]] = token[rows[:-1][follows]]
+    return replaced
 
 
 def first_ages(history: Ragged, outcomes: int) -> np.ndarray:

@@ -60,6 +60,7 @@ _PAPER = Recipe(
     warm_up=1000,
     largest_gradient=1,
     steps=200_000,
+    without=("lab:", "drug:", "procedure:"),
 )
 PUBLISHED = {
     "delphi-2m": _PAPER,
@@ -70,7 +71,7 @@ PUBLISHED = {
         warm_up=500,
         steps=5000,
     ),
-    "dt-transformer": replace(_PAPER, without=("bmi_",)),
+    "dt-transformer": replace(_PAPER, without=(*_PAPER.without, "bmi_")),
 }
 PRESETS = ("default", *SIZES, *PUBLISHED)
 

@@ -24,6 +24,7 @@ STALLS_BEFORE_STOPPING = 4  # each halves the learning rate
 LEAST_GAIN = 0.003  # of all that has been gained so far; a check that gains less is a stall
 TOKENS_BY_OUTCOMES = 6_000_000  # in a piece of a batch, which bounds its memory
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+KIND_HIDDEN = 0.3  # each kind of input is hidden so often, for the sites that lack it
 NEWEST_CHECK = 0.1  # its weight in the moving average that the published schedule goes by
 
 
@@ -90,6 +91,7 @@ class Trainer:
             fused=True,
         )
         self.progress = Progress()
+        self._draws = self.network.draws + len(train.vocabulary.kinds)  # for each person
         self._epoch, self._order = -1, np.zeros(0, int)
 
     @property
@@ -155,7 +157,7 @@ class Trainer:
         for group in self.optimiser.param_groups:
             group["lr"] = self.recipe.rate(progress.step, progress.stalls)
         rng = self._rng(2, progress.step)
-        draws = rng.random((len(people), self.network.draws))
+        draws = rng.random((len(people), self._draws))
         self.optimiser.zero_grad()
         with torch.random.fork_rng([self.network.device] if torch.cuda.is_available() else []):
             torch.manual_seed(int(rng.integers(2**62)) + self.team.rank)  # for dropout
@@ -179,10 +181,11 @@ class Trainer:
         """The sum and count of this process's share, a piece at a time. Gradients add up."""
         totals, mine = torch.zeros(2, device=network.device), self.team.share
         tokens = min(MOST_TOKENS_PER_BATCH, TOKENS_BY_OUTCOMES // network.outcomes)
-        for rows, piece in lives.take(people[mine]).batches(
-            2 * self.recipe.people_per_batch, tokens
-        ):
-            loss, count = network.loss(piece, draws[mine][rows], self.horizon)
+        lives, (draws, of_kinds) = lives.take(people[mine]), np.hsplit(draws[mine], [network.draws])
+        if lives.vocabulary.kinds:
+            lives = lives.without(of_kinds < KIND_HIDDEN)
+        for rows, piece in lives.batches(2 * self.recipe.people_per_batch, tokens):
+            loss, count = network.loss(piece, draws[rows], self.horizon)
             if loss.requires_grad:
                 loss.backward()
             totals += torch.stack([loss.detach(), loss.new_tensor(count)])
@@ -210,7 +213,7 @@ class Trainer:
     @torch.no_grad()
     def _validation_loss(self) -> float:
         # The same draws each time, so that losses can be compared.
-        draws = self._rng(3).random((len(self.validation), self.network.draws))
+        draws = self._rng(3).random((len(self.validation), self._draws))
         totals = self._losses(self.average, self.validation, np.arange(len(draws)), draws)
         self.team.add_up([totals])
         return float(totals[0] / totals[1].clamp(min=1))

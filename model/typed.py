@@ -5,6 +5,7 @@ import re
 from difflib import get_close_matches
 from itertools import compress
 
+import numpy as np
 import pyarrow as pa
 
 from model.errors import ModelError
@@ -40,7 +41,12 @@ def typed_life(vocabulary: Vocabulary, history: str, age: float) -> Lives:
 
 
 def known_token(name: str, vocabulary: Vocabulary) -> str:
-    """In any letter case. A longer ICD-10 code stands for its category."""
+    """In any letter case. A longer ICD-10 code stands for its category, and hba1c=7 for its level."""
+    if reading := re.fullmatch(r"(?:lab:)?([^<>]+)=(-?\d+(?:\.\d+)?)", name):
+        for measurement in vocabulary.edges:
+            if measurement.lower() == f"lab:{reading[1].lower()}":
+                level = vocabulary.encode(pa.array([measurement]), np.array([float(reading[2])]))
+                return vocabulary.tokens[level[0]]
     known = {token.lower(): token for token in vocabulary.tokens}
     known |= {alias.lower(): token for alias, token in vocabulary.aliases.items()}
     spelt = re.sub(r"^([a-z]\d\w)\.?\w{0,4}$", r"\1", name.lower())

@@ -16,6 +16,7 @@ from pipelines.reports.data import write_data_report
 from pipelines.resources import LAST_BUNDLE, SITES, Castalia
 from pipelines.site import load_site
 from pipelines.starts import Starts
+from pipelines.vocabulary import site_vocabulary
 from pipelines.workspace import write_json
 
 Context = dg.AssetExecutionContext
@@ -103,7 +104,7 @@ def vocabulary(context: Context, castalia: Castalia) -> dg.MaterializeResult:
     """The diseases with enough training cases."""
     build = castalia.build(context.partition_key)
     build.demand("splits")
-    return dg.MaterializeResult(metadata={"tokens": len(training.site_vocabulary(build).tokens)})
+    return dg.MaterializeResult(metadata={"tokens": len(site_vocabulary(build).tokens)})
 
 
 @dg.asset(partitions_def=SITES, deps=[splits])

@@ -160,6 +160,7 @@ class Build:
                 codes,
                 _marks(codes),
                 site.lifestyle,
+                site.measurements,
                 site.tokens,
                 following,
             ]

@@ -20,6 +20,7 @@ KEPT = [("models",), ("events",), ("tokens",), ("splits",)]
 OWN_COLUMNS = (
     "source_id token risk",
     "source_id subject_id time age_days token",
+    "source_id subject_id time age_days token value",
     "source_id subject_id sex birth_date death_date split",
 )
 STAYS = "This is person-level data. It stays on site."

@@ -20,29 +20,19 @@ from model.bundle import Bundle, Reach
 from model.lives import Lives
 from model.presets import Choice
 from model.team import Team
-from model.vocabulary import SEX_TOKENS, Vocabulary
+from model.vocabulary import Vocabulary
 from pipelines import progress
 from pipelines.build import Build
-from pipelines.bundles import made_now, make_vocabulary, save_bundle
+from pipelines.bundles import made_now, save_bundle
 from pipelines.disclosure import is_small, rounded
 from pipelines.errors import GateFailed, InputError
 from pipelines.lineage import lineage
 from pipelines.outputs import check_folder
 from pipelines.refresh.ledger import Ledger
 from pipelines.stage import key
+from pipelines.vocabulary import site_vocabulary
 
 SECONDS_TO_SAVE = 0.5
-
-
-def site_vocabulary(build: Build, without: tuple[str, ...] = ()) -> Vocabulary:
-    """From the training people up to the cut-off, and nothing else."""
-    counts, least = build["splits"].summary.counts, build.site.cohort.min_cases
-    common = [row["token"] for row in counts["train_context"] if row["people"] >= least]
-    return make_vocabulary(
-        [row for row in counts["train_cases"] if row["cases"] >= least],
-        [token for token in common if not token.startswith((*SEX_TOKENS, *without))],
-        repeats=build.site.tokens.occurrences == "all",
-    )
 
 
 def training_lives(build: Build, vocabulary: Vocabulary) -> list[Lives]:

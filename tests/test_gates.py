@@ -69,6 +69,7 @@ SPOILED_TABLES = {
 }
 ELSEWHERE = {
     "joins",  # with the sources that join
+    "absurd_values",  # with the inputs
     "shared_subject_ids",
     "meds_conformance",
     "window_within_data",

@@ -8,12 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipelines.training import site_vocabulary
+from pipelines.vocabulary import site_vocabulary
 from tests import oracle
 from tests.drawn import Site
 from tests.oracle import CUTOFF, DATA_END, DAY, as_tables, random_people
 
 SEEDS = st.integers(0, 2**32)
+INPUTS = ["measurements", "drugs", "procedures"]
 CUTOFFS = [
     CUTOFF,
     {"age": 60},
@@ -29,8 +30,23 @@ RULES = st.fixed_dictionaries(
 )
 
 
-def built(folders, tables, **cohort):
-    return Site(folders.mktemp("site")).set(cohort={"data_end": DATA_END, **cohort}).omop(**tables)
+def built(folders, tables, inputs=(), **cohort):
+    site = Site(folders.mktemp("site")).set(cohort={"data_end": DATA_END, **cohort})
+    return site.set(tokens={"inputs": inputs}).omop(**tables)
+
+
+def with_inputs(tables):
+    """A lab, a drug and a procedure on the day of each diagnosis, each by a rule of its own."""
+    rows = [{"person": row["person"], "date": row["date"]} for row in tables["condition"]]
+    labs = [
+        row | {"code": "LOINC/4548-4", "value": 40 + row["date"].year % 30, "unit": "mmol/mol"}
+        for row in rows
+    ]
+    return tables | {
+        "measurement": tables["measurement"] + labs,
+        "drug": [row | {"code": f"ATC/A{row['date'].year}"} for row in rows],
+        "procedure": [row | {"code": f"CPT4/{row['date'].month}"} for row in rows],
+    }
 
 
 def as_set(site, name):
@@ -39,7 +55,10 @@ def as_set(site, name):
         if name == "exposure"
         else ["person", "day", "age_days", "token"]
     )
-    rows = [tuple(row[column] for column in columns) for row in site.table(name)]
+    rows = [
+        tuple(row[column] for column in (*columns, "value") if column in row)
+        for row in site.table(name)
+    ]
     assert len(rows) == len(set(rows))
     return set(rows)
 
@@ -79,17 +98,26 @@ def with_another_future(people, seed):
 
 
 @pytest.mark.parametrize("follow_up", ["periods", "contacts"])
-@settings(max_examples=4)
+@pytest.mark.parametrize("inputs", [[], INPUTS], ids=["diagnoses", "all inputs"])
+@settings(max_examples=2)
 @given(seed=SEEDS)
-def test_nothing_after_the_cutoff_shapes_a_model_input(tmp_path_factory, follow_up, seed):
+def test_nothing_after_the_cutoff_shapes_a_model_input(tmp_path_factory, follow_up, inputs, seed):
     people = random_people(seed)
     first, second = (
-        built(tmp_path_factory, as_tables(version), cutoff=CUTOFF, follow_up=follow_up, min_cases=5)
+        built(
+            tmp_path_factory,
+            with_inputs(as_tables(version)),
+            inputs,
+            cutoff=CUTOFF,
+            follow_up=follow_up,
+            min_cases=5,
+        )
         for version in (people, with_another_future(people, seed))
     )
     for name in ("train", "validation", "longitudinal", "exposure"):
         assert as_set(first, name) == as_set(second, name) != set(), name
     assert site_vocabulary(first.build()) == site_vocabulary(second.build())
+    assert len(site_vocabulary(first.build()).kinds) == len(inputs)
     assert as_set(first, "outcomes") != as_set(second, "outcomes")
 
 

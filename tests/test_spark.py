@@ -28,7 +28,7 @@ from pipelines.workspace import Workspace
 from tests import oracle
 from tests.conftest import THOROUGH, command, missing
 from tests.drawn import ANYTHING_PASSES, EXAMPLES, Site
-from tests.test_properties import CUTOFFS, RULES, SEEDS
+from tests.test_properties import CUTOFFS, INPUTS, RULES, SEEDS, with_inputs
 
 pytest.importorskip("pyspark", reason="the extra `spark` is not installed")
 from benchmarks import cluster
@@ -94,13 +94,10 @@ def test_every_public_set(site, workspace, shared, example):
 @given(seed=SEEDS, rules=RULES)
 def test_random_people(tmp_path_factory, workspace, cutoff, follow_up, seed, rules):
     cohort = rules | {"cutoff": cutoff, "follow_up": follow_up, "data_end": oracle.DATA_END}
-    occurrences = "all" if follow_up == "contacts" else "first"
-    site = Site(tmp_path_factory.mktemp("site")).set(
-        cohort=cohort, tokens={"occurrences": occurrences}
-    )
-    assert_same(
-        site.omop(**oracle.as_tables(oracle.random_people(seed))), workspace, ["tokens", "splits"]
-    )
+    tokens = {"occurrences": "all", "inputs": INPUTS} if follow_up == "contacts" else {}
+    site = Site(tmp_path_factory.mktemp("site")).set(cohort=cohort, tokens=tokens)
+    tables = with_inputs(oracle.as_tables(oracle.random_people(seed)))
+    assert_same(site.omop(**tables), workspace, ["tokens", "splits"])
 
 
 def test_sparks_events_are_meds_and_a_difference_would_show(site, workspace, tmp_path):

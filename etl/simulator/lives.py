@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from etl.simulator.diseases import DEATH, DISEASES, LINKS
+from etl.simulator.labs import take_labs
 
 YEAR = 365.25
 OUTCOMES = (*DISEASES, DEATH)
@@ -40,9 +41,11 @@ class Records:
     visits: pa.Table  # person, start, end, inpatient
     diagnoses: pa.Table  # person, visit, category
     readings: pa.Table  # person, visit, item (bmi, smoking, alcohol), value
+    labs: pa.Table | None = None  # visit, loinc, value, unit
+    drugs: pa.Table | None = None  # visit, drug
 
 
-def simulate(system: System, people: int, seed: int) -> Records:
+def simulate(system: System, people: int, seed: int, labs: bool = False) -> Records:
     rng = np.random.default_rng(seed)
     opens, closes = _day(system.opens), _day(system.closes)
     birth = rng.integers(
@@ -78,7 +81,8 @@ def simulate(system: System, people: int, seed: int) -> Records:
         "death": _dates(exit_, missing=onsets[:, -1] != exit_),
     }
     readings_table = pa.concat_tables(readings, promote_options="default")
-    return Records(pa.table(everyone), visits, diagnoses, readings_table)
+    more = take_labs(rng, onsets, visits) if labs else ()
+    return Records(pa.table(everyone), visits, diagnoses, readings_table, *more)
 
 
 def _live(

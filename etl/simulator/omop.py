@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import duckdb
+
 from etl.simulator.lives import Records
 from etl.simulator.writing import open_records, write_tables
 
@@ -48,4 +50,24 @@ def write_omop(records: Records, folder: Path, ending: str = "csv") -> None:
         ),
         "concept": "SELECT concept_id, vocabulary_id, concept_code FROM concepts",
     }
+    if records.labs is not None:
+        _add_labs(db, tables)
     write_tables(db, tables, folder, ending)
+
+
+def _add_labs(db: duckdb.DuckDBPyConnection, tables: dict[str, str]) -> None:
+    db.execute(
+        """CREATE TABLE named AS SELECT 2000000 + row_number() OVER (ORDER BY code) AS concept_id, *
+        FROM (SELECT 'LOINC' AS vocabulary, loinc AS code FROM raw_labs
+            UNION SELECT 'ATC', drug FROM raw_drugs)"""
+    )
+    rows = """SELECT 1000000000 + r.id AS {0}_id, person AS person_id, concept_id AS {1}_concept_id,
+            start AS {2}_date, v.id AS visit_occurrence_id {3}
+        FROM {4} r JOIN visits v ON v.id = r.visit + 1 JOIN named ON code = {5}"""
+    values = ", value AS value_as_number, unit AS unit_source_value"
+    labs = rows.format(*["measurement"] * 3, values, "raw_labs", "loinc")
+    tables["measurement"] += f" UNION ALL BY NAME {labs}"
+    tables["drug_exposure"] = rows.format(
+        "drug_exposure", "drug", "drug_exposure_start", "", "raw_drugs", "drug"
+    )
+    tables["concept"] += " UNION ALL FROM named"

@@ -19,7 +19,8 @@ def open_records(records: Records) -> duckdb.DuckDBPyConnection:
     """
     db = duckdb.connect()
     for name, table in vars(records).items():
-        db.register(f"raw_{name}", table.append_column("id", [np.arange(len(table)) + 1]))
+        if table is not None:
+            db.register(f"raw_{name}", table.append_column("id", [np.arange(len(table)) + 1]))
     db.register("gem", icd.gem())
     db.execute(
         f"""CREATE TABLE codes AS

@@ -94,6 +94,12 @@ class HazardNetwork(Network):
     def sums(self, lives: Lives) -> tuple[Tensor, Tensor]:
         tokens, is_first = self.tensor(lives.tokens, torch.long), self.tensor(lives.is_first)
         lasting, fading = self._terms(tokens, is_first)
+        if (
+            self.vocabulary.edges
+        ):  # so that the sums hold a measurement's latest level, and its change
+            replaced = self.tensor(lives.replaced, torch.long)
+            old_lasting, old_fading = self._terms(replaced.clamp(min=0), replaced >= 0)
+            lasting, fading = lasting - old_lasting, fading - old_fading
         # Letting later terms grow fades the earlier ones. Centred, that stays within float32.
         ages = self.tensor(lives.ages).clamp(max=2 * MIDDLE_AGE)[:, None]
         growth = ((ages - MIDDLE_AGE) / FADING_DAYS).exp()

@@ -19,10 +19,11 @@ from pipelines.disclosure import rounded
 from pipelines.errors import InputError
 from pipelines.reports import charts
 from pipelines.reports.tables import flat
-from pipelines.training import site_vocabulary, training_lives
+from pipelines.training import training_lives
 from pipelines.validation.figures import overall_ratio, overview
 from pipelines.validation.judging import Judge
 from pipelines.validation.people import at_most, scored_cohort
+from pipelines.vocabulary import site_vocabulary
 
 SIZES = ((1, 12), (1, 48), (2, 96))  # layers and width
 SHARES = (0.25, 0.5, 1)

@@ -110,7 +110,7 @@ def _rows(events: Summary, tokens: Summary | None) -> dict[str, Any]:
         )
         rows["lifestyle"] = {
             row["item"]: {"usable": row["usable"], "unusable": row["rows"] - row["usable"]}
-            for row in tokens.counts["lifestyle"]
+            for row in (*tokens.counts["lifestyle"], *tokens.counts.get("measurements", []))
         }
     return rows
 

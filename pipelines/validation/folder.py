@@ -26,6 +26,7 @@ from pipelines.validation.diseases import COLUMNS, disease_rows
 from pipelines.validation.figures import aucs, calibration_points, overall_ratio, overview, plain
 from pipelines.validation.inputs import Inputs
 from pipelines.validation.judging import Judge
+from pipelines.validation.kinds import by_kind
 from pipelines.validation.leads import by_gap_and_horizon
 from pipelines.validation.rivals import against_rivals, memberships
 from pipelines.validation.stored import FORMAT, METRICS, SUMMARY
@@ -62,6 +63,7 @@ def write_validation(
         groups = against_rivals(
             judge, whole, cohort, given.everyone, members, given.scores, rules.deaths_complete
         )
+        inputs, input_rows = by_kind(judge, cohort, whole)
     with progress.step(f"{build.site.name}: gaps, horizons and the paper's AUC"):
         opens, closes = (column.to_numpy() for column in given.windows.columns)
         leads = by_gap_and_horizon(
@@ -79,6 +81,7 @@ def write_validation(
         ],
         "subgroups": by_factor,
         "groups": groups,
+        "inputs": inputs,
         **leads,
         "transfer": home_report and transfer.compare_with_home(metrics, home_report),
         "recalibration": recalibration,
@@ -90,6 +93,8 @@ def write_validation(
         write_csv(draft / METRICS, metrics, COLUMNS)
         if subgroup_rows:
             write_csv(draft / "subgroups.csv", subgroup_rows)
+        if input_rows:
+            write_csv(draft / "inputs.csv", input_rows)
         write_text(draft / "report.html", validation_page(summary, metrics))
     if refitted and recalibrated:
         save_bundle(refitted, recalibrated)

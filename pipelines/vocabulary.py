@@ -1,0 +1,53 @@
+"""A site's vocabulary, from the training people up to the cut-off and nothing else."""
+
+from etl.inputs import PREFIXES, latest_values
+from etl.summary import Row
+from model.vocabulary import SEX_TOKENS, Vocabulary, level_tokens
+from pipelines.build import Build
+from pipelines.bundles import make_vocabulary
+
+MOST_OF_A_KIND = 500
+QUANTILES = (0.03, 0.1, 0.25, 0.5, 0.7, 0.85, 0.93, 0.98)  # disease mostly lies at the ends
+FEWEST_BEYOND_AN_EDGE = 10
+
+
+def site_vocabulary(build: Build, without: tuple[str, ...] = ()) -> Vocabulary:
+    counts, least = build["splits"].summary.counts, build.site.cohort.min_cases
+    common = [
+        row
+        for row in counts["train_context"]
+        if row["people"] >= least and not row["token"].startswith((*SEX_TOKENS, *without))
+    ]
+    context = [row["token"] for row in common if ":" not in row["token"]]
+    inputs = [token for prefix in PREFIXES.values() for token in _commonest(common, prefix)]
+    edges = {}
+    if any(token.startswith(PREFIXES["measurements"]) for token in inputs):
+        with build.reading("splits") as engine:
+            found = {row["token"]: _edges(row) for row in latest_values(engine, QUANTILES)}
+        edges = {token: found[token] for token in inputs if token in found}
+    for token in inputs:
+        context += level_tokens(token, edges.get(token, []))
+    return make_vocabulary(
+        [row for row in counts["train_cases"] if row["cases"] >= least],
+        context,
+        repeats=build.site.tokens.occurrences == "all",
+        edges=edges,
+    )
+
+
+def _commonest(rows: list[Row], prefix: str) -> list[str]:
+    own = sorted(
+        (row for row in rows if row["token"].startswith(prefix)), key=lambda r: -r["people"]
+    )
+    return sorted(row["token"] for row in own[:MOST_OF_A_KIND])
+
+
+def _edges(row: Row) -> list[float]:
+    """Rounded, and far enough in that none is an outlying person's value."""
+    return sorted(
+        {
+            float(f"{value:.3g}")
+            for share, value in zip(QUANTILES, row["quantiles"], strict=True)
+            if min(share, 1 - share) * row["people"] >= FEWEST_BEYOND_AN_EDGE
+        }
+    )
