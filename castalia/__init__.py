@@ -1,6 +1,6 @@
 """From a health system's records to a validated disease-trajectory model."""
 
-from castalia.analyses import burden, explain, pool, similar, study
+from castalia.analyses import burden, explain, forecast, pool, similar, study
 from castalia.api import build, check, demo, export, import_delphi, init, train, ui, validate
 from castalia.futures import predict, predict_history, sample
 from castalia.results import (
@@ -39,7 +39,8 @@ __all__ = [
     "Built", "CastaliaError", "Checked", "Compared", "Decided", "Demo", "Erasure", "GateFailed",
     "Imported", "InputError", "Model", "Predicted", "Proposed", "Pruned", "Rebuilt", "Refreshed",
     "Risk", "Sampled", "Trained", "Validated", "build", "burden", "check", "compare", "demo",
-    "erase", "explain", "export", "import_delphi", "init", "models", "pool", "predict",
+    "erase", "explain", "export", "forecast",
+    "import_delphi", "init", "models", "pool", "predict",
     "predict_history", "promote", "prune", "rebuild", "record", "refresh", "rollback", "sample",
     "similar", "study", "train", "ui", "validate",
 ]  # fmt: skip

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pipelines.starts import Starts
 
 STUDIES = ("scaling", "ablations", "occurrences", "futures", "synthetic")
+LANGUAGE_MODEL = "distilbert/distilgpt2"
 MOST_YEARS, MOST_REPLICATES = 30, 100
 
 
@@ -162,6 +163,35 @@ def study(
     made_from = lineage(runner.build) | {"preset": preset, "seed": seed, "minutes": minutes}
     title = f"Study of {what} at {runner.build.site.name}"
     write_page(as_path(out), STUDY, title, sections, tables, made_from)
+    return _page(out)
+
+
+@as_input_errors()
+def forecast(
+    site: PathLike,
+    *,
+    code: str,
+    out: PathLike,
+    lead: str = "1y",
+    minutes: float = 10,
+    model: str = LANGUAGE_MODEL,
+    seed: int = 0,
+    workspace: PathLike | None = None,
+) -> Path:
+    """Fine-tune a language model to forecast a measurement, and judge it beside simpler ones."""
+    from pipelines.outputs import FORECAST, check_folder
+
+    check_positive(minutes=minutes)
+    check_seed(seed)
+    if not (length := as_duration(lead, "lead")):
+        raise InputError("lead must be at least a day long.")
+    check_folder(as_path(out), FORECAST)
+    from model.forecast.backbones import demand_extra
+    from pipelines.forecast.report import write_forecast
+
+    demand_extra()
+    (runner := open_runner(site, workspace)).run("build", until="events")
+    write_forecast(runner.build, str(code), length, model, minutes, seed, as_path(out))
     return _page(out)
 
 

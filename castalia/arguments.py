@@ -41,13 +41,13 @@ def as_day(at: date | str) -> date:
         raise InputError(f"at: {at!r} is not a date; write it like 2020-06-30.") from None
 
 
-def as_duration(horizon: str) -> "Duration":
+def as_duration(horizon: str, name: str = "horizon") -> "Duration":
     from etl.duration import Duration
 
     try:
         return Duration.parse(horizon)
     except ValueError as error:
-        raise InputError(f"horizon: {error}.") from None
+        raise InputError(f"{name}: {error}.") from None
 
 
 def check_seed(seed: int) -> None:

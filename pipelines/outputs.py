@@ -14,8 +14,8 @@ from pipelines.workspace import MARKER, PRIVATE, read_json, write_json
 
 MANIFEST = "castalia.json"
 VALIDATION, POOLED, BURDEN, STUDY = "validation report", "pooled report", "burden report", "study"
-EXPLANATION, SIMILAR = "explanation", "list of similar people"
-MAY_LEAVE = ("bundle", VALIDATION, POOLED, BURDEN, STUDY)  # any other folder is person-level
+EXPLANATION, SIMILAR, FORECAST = "explanation", "list of similar people", "forecast report"
+MAY_LEAVE = ("bundle", VALIDATION, POOLED, BURDEN, STUDY, FORECAST)  # others are person-level
 KEPT = [("models",), ("events",), ("tokens",), ("splits",)]
 OWN_COLUMNS = (
     "source_id token risk",

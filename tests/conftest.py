@@ -13,6 +13,14 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run two at a time
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
+SLOWEST = [
+    "test_spark",
+    "test_analyses",
+    "test_service",
+    "test_public_omop",
+    "test_kills",
+    "test_refresh",
+]
 THOROUGH = bool(os.environ.get("CASTALIA_TESTS_THOROUGH"))
 
 # An example is a whole build, so shrinking would take minutes; a failure prints its seed.
@@ -28,8 +36,10 @@ settings.load_profile("builds")
 
 
 def pytest_collection_modifyitems(items):
-    """Spark's tests take longest, so one worker starts on them at once."""
-    items.sort(key=lambda item: item.path.name != "test_spark.py")
+    """The files that take longest go first, so that neither worker is left with one at the end."""
+    items.sort(
+        key=lambda item: SLOWEST.index(n) if (n := item.path.stem) in SLOWEST else len(SLOWEST)
+    )
 
 
 def missing(reason):

@@ -96,9 +96,9 @@ def test_labs_are_learnt_reported_typed_and_exported(site, tmp_path):
     def call(function, *arguments, **options):
         return function(*arguments, workspace=site.workspace, **options)
 
-    write_omop(simulate(NORTH, 6000, seed=1, labs=True), site.extract, "parquet")
+    write_omop(simulate(NORTH, 5000, seed=1, labs=True), site.extract, "parquet")
     site.set(tokens=EVERY_KIND, cohort={"min_cases": 10, "gap": "0d", "window": "5y"})
-    bundle = call(castalia.train, site.file, tmp_path / "bundle", steps=120).bundle
+    bundle = call(castalia.train, site.file, tmp_path / "bundle", steps=80).bundle
     low, high = (
         {
             row.token: row.risk

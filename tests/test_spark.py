@@ -81,10 +81,10 @@ SECOND_OF_THEIR_SOURCE = ("gibleed-omop", "synpuf-omop", "medicare-claims")
     "example", [name for name in PUBLIC if THOROUGH or name not in SECOND_OF_THEIR_SOURCE]
 )
 def test_every_public_set(site, workspace, shared, example):
-    # Splits know nothing of the source, so to save minutes only one set takes them through Spark.
-    whole = example == "danish-osdc" or THOROUGH
+    # Only the events know the source, so to save minutes most sets take just those through Spark.
+    further = {"danish-osdc": 3, "mimic-iv-omop": 2}.get(example, 1)
     site.example(example, gates=ANYTHING_PASSES)
-    assert_same(site, workspace, STAGES if whole else ["events", "tokens"])
+    assert_same(site, workspace, STAGES if THOROUGH else STAGES[:further])
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ PANELS = {
         analyses.similar,
         analyses.burden,
         analyses.study,
+        analyses.forecast,
     ),
 }
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import castalia as api
+from castalia.analyses import LANGUAGE_MODEL
 from castalia.cli.options import (
     Age,
     AnySite,
@@ -88,3 +89,19 @@ def study(
 ) -> None:
     """Train several models on a site, and compare them."""
     print(f"Report: {api.study(**locals())}")
+
+
+def forecast(
+    site: Site,
+    code: Annotated[str, typer.Option(help="Such as hba1c, LOINC/4548-4 or a local code.")],
+    out: Out,
+    lead: Annotated[str, typer.Option(help="How far ahead, such as 6m or 1y.")] = "1y",
+    minutes: Annotated[float, typer.Option(help="Of training, for all models together.")] = 10,
+    model: Annotated[
+        str, typer.Option(help="A name at Hugging Face, or a folder.")
+    ] = LANGUAGE_MODEL,
+    seed: Seed = 0,
+    workspace: Workspace = None,
+) -> None:
+    """Forecast a measurement with a pretrained language model, beside simpler models."""
+    print(f"Report: {api.forecast(**locals())}")

@@ -156,6 +156,20 @@ def fold_matrix(rows: list[Row], order: list[str]) -> Any:
     )
 
 
+@drawn
+def heat_map(rows: list[Row], x: Axis, y: str, shade: str) -> Any:
+    """With `x` counting backwards."""
+    return (
+        _chart()
+        .mark_rect()
+        .encode(
+            alt.X(f"{x[0]}:O", title=x[1], sort="descending", axis=alt.Axis(labelAngle=0)),
+            alt.Y(f"{y}:N", title=None, sort=None),
+            alt.Color(f"{shade}:Q", scale=alt.Scale(type="sqrt", range=["white", ACCENT])),
+        )
+    )
+
+
 def _chart() -> alt.Chart:
     return alt.Chart(alt.NamedData("rows"))
 

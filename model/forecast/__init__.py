@@ -1,0 +1,1 @@
+"""Forecasting a measurement from sparse visit tables, with a pretrained language model."""

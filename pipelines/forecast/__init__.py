@@ -1,0 +1,1 @@
+"""`castalia forecast`: the contest between forecasters, and its report."""
