@@ -10,7 +10,6 @@ from scipy.stats import pearsonr
 
 import castalia
 from castalia import InputError
-from etl.simulator import NORTH, simulate, write_omop
 from etl.visit_tables import visit_rows
 from model.errors import ModelError
 from model.forecast.attribution import attributions
@@ -51,14 +50,20 @@ def test_a_visit_holds_only_what_came_before_it(site, monkeypatch):
     np.testing.assert_array_equal(visits.later, [[[7, nan], [nan, 8], [nan, 8], [nan, nan]]])
 
 
-def test_a_trained_forecaster_beats_carry_forward_sees_no_future_and_is_explained(site):
-    write_omop(simulate(NORTH, 3000, seed=3, labs=True), site.extract, "parquet")
-    train, validation, test = map(
-        visits_of(site)[1].of_split, ("train", "validation", "longitudinal")
-    )
+def test_a_backbone_learns_what_a_regression_cannot_sees_no_future_and_is_explained():
+    rng = np.random.default_rng(0)
+    values = rng.normal(7, 1, (1500, 6, 2)).astype(np.float32)
+    values[:, :, 1][rng.random((1500, 6)) < 0.3] = np.nan
+    later = np.abs(values[:, :, 1:] - 7) + values[:, :, :1]
+    splits = rng.choice(["train", "validation", "longitudinal"], 1500)
+    visits = Visits(values, np.zeros((1500, 6, 3), np.float32), later, splits)
+    train, validation, test = map(visits.of_split, ("train", "validation", "longitudinal"))
     torch.manual_seed(0)
     fit(network := Forecaster(train, Recurrent()), train, validation, 60, 300, seed=0)
-    assert network.head.weight.any()
+    errors = [
+        np.nanmean(abs(n.forecast(test) - test.later)) for n in (network, Forecaster(train, None))
+    ]
+    assert errors[0] < 0.7 * errors[1]
     found, later, last = network.forecast(test)[:, :, 0], test.later[:, :, 0], test.values[:, :, 0]
     figures, known = score(found, later, last), np.isfinite(later)
     assert figures["mae"]["value"] == pytest.approx(np.nanmean(abs(found - later)), abs=1e-4)

@@ -14,8 +14,8 @@ from model.forecast.backbones import LanguageModel
 from model.forecast.network import Forecaster, like_lengths
 from model.forecast.visits import Visits
 
-VISITS_PER_STEP, STEPS_BETWEEN_CHECKS, PATIENCE, WARM_UP = 256, 50, 4, 10
-RATE, RATE_OF_HEAD, RATE_OF_LINEAR, RATE_OF_LANGUAGE_MODEL = 3e-3, 2e-2, 3e-4, 1e-4
+VISITS_PER_STEP, STEPS_BETWEEN_CHECKS, PATIENCE, WARM_UP = 256, 50, 10, 10
+RATE, RATE_OF_LINEAR, RATE_OF_LANGUAGE_MODEL = 3e-3, 3e-4, 1e-4
 
 
 def fit(
@@ -32,7 +32,7 @@ def fit(
     rates = {
         network.backbone: RATE_OF_LANGUAGE_MODEL if is_large else RATE,
         network.embedding: RATE,
-        network.head: RATE_OF_HEAD,
+        network.head: RATE,
         network.linear: RATE_OF_LINEAR,
     }
     groups = [{"params": [*part.parameters()], "lr": rate} for part, rate in rates.items()]
