@@ -34,7 +34,7 @@ def first_events(kind: str) -> str:
     return f"""SELECT subject_id, CAST(min(time) AS DATE) AS day, code, CAST(NULL AS FLOAT) AS value
         FROM (SELECT subject_id, time, descriptor FROM events WHERE time IS NOT NULL)
         JOIN (SELECT descriptor, code FROM described
-            WHERE kind = '{kind}' AND regexp_full_match(code, '{CODE_SHAPED}')) USING (descriptor)
+            WHERE kind = '{kind}' AND regexp_matches(code, '{CODE_SHAPED}')) USING (descriptor)
         GROUP BY subject_id, code"""
 
 

@@ -8,8 +8,8 @@ from etl.lifestyle import is_among
 from etl.settings import Concepts
 from etl.sql import first_reason, literal, one_of
 
-CODE_SHAPED = r"[A-Za-z][\w|-]{1,19}/[\w./-]{1,40}"  # other codes can be free text
-UNIT_SHAPED = r"[\w%/*.\[\]{}^-]{1,20}"
+CODE_SHAPED = r"^[A-Za-z][\w|-]{1,19}/[\w./-]{1,40}\z"  # other codes can be free text
+UNIT_SHAPED = r"^[\w%/*.\[\]{}^-]{1,20}\z"
 # Other spellings of a unit, once it is in lower case and has no spaces.
 SPELLINGS = {
     "%": ("omop/8554", "percent"),
@@ -73,7 +73,7 @@ def open_measurements(engine: Engine, named: Mapping[str, Concepts]) -> None:
     spelt = first_reason({unit: one_of(written, others) for unit, others in SPELLINGS.items()})
     units = _case({f"spelt = '{unit}'": literal(to) for unit, (to, _) in SIZES.items()}, "spelt")
     sizes = _case({f"spelt = '{unit}'": size for unit, (_, size) in SIZES.items()}, 1)
-    factors, offsets, lows, highs = ({} for _ in range(4))  # type: ignore[var-annotated]
+    factors, offsets, lows, highs = (dict[str, float]() for _ in range(4))
     for name, analyte in ANALYTES.items():
         this = f"name = '{name}'"
         factors[f"{this} AND base IS NULL"] = 1
@@ -81,8 +81,8 @@ def open_measurements(engine: Engine, named: Mapping[str, Concepts]) -> None:
         offsets |= {f"{this} AND base = '{u}'": offset for u, offset in analyte.offsets.items()}
         lows[this], highs[this] = analyte.plausible
     is_known = f"coalesce({one_of('name', ANALYTES)}, FALSE)"
-    label = f"coalesce(name, IF(regexp_full_match(code, '{CODE_SHAPED}'), code, NULL))"
-    unit = f"IF(regexp_full_match(coalesce(base, 'none'), '{UNIT_SHAPED}'), base, 'other')"
+    label = f"coalesce(name, IF(regexp_matches(code, '{CODE_SHAPED}'), code, NULL))"
+    unit = f"IF(regexp_matches(coalesce(base, 'none'), '{UNIT_SHAPED}'), base, 'other')"
     engine.table(
         "variables",
         f"""SELECT descriptor, code, concept_id, rows, {is_known} AS is_known,

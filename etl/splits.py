@@ -216,7 +216,7 @@ def _count(engine: Engine, summary: Summary, training_end: date, min_cases: int)
         summary.counts[f"{row.pop('split')}_cases"].append(row)
     summary.counts["train_context"] = engine.rows(
         f"""SELECT token, count(DISTINCT subject_id) AS people FROM train WHERE NOT {IS_OUTCOME}
-            GROUP BY token ORDER BY token"""
+            GROUP BY token HAVING count(DISTINCT subject_id) >= {min_cases} ORDER BY token"""
     )
     _measure_cases(summary, min_cases)
     summary.facts |= engine.row(

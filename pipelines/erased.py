@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from etl.erased import Erased
+from etl.extract.parts import digest
 from etl.sketch import share_people
 from pipelines.errors import InputError
 from pipelines.site import Site
@@ -42,7 +43,7 @@ class ErasureList(BaseModel):
             (workspace.folder("sites", name) / WITNESS).touch()
 
     def under(self, workspace: Workspace, names: Iterable[str]) -> Erased:
-        hashes = {digest for name in names for digest in self.hashes.get(name.casefold(), [])}
+        hashes = {each for name in names for each in self.hashes.get(name.casefold(), [])}
         return Erased(self.secret(workspace), tuple(sorted(hashes))) if hashes else Erased()
 
     def secret(self, workspace: Workspace) -> str:
@@ -51,18 +52,18 @@ class ErasureList(BaseModel):
         if not (self.key_sha256 or file.exists()):
             write_text(workspace.folder("erased") / KEY, secrets.token_hex(32))
         secret = file.read_text().strip() if file.exists() else ""
-        digest = hashlib.sha256(secret.encode()).hexdigest()
-        if not secret or self.key_sha256 not in ("", digest):
+        checksum = hashlib.sha256(secret.encode()).hexdigest()
+        if not secret or self.key_sha256 not in ("", checksum):
             raise InputError(
                 f"{file} is missing or changed, so erased people cannot be kept out. Restore it."
             )
-        self.key_sha256 = digest
+        self.key_sha256 = checksum
         return secret
 
 
 def names_of(site: Site) -> list[str]:
     """Sites that have any of these in common hold the same people."""
-    return [site.name, site.population_name, f"{site.path} {','.join(site.schemas)}"]
+    return [site.name, site.population_name, digest([str(site.path), site.schemas])]
 
 
 def erased_at(workspace: Workspace, site: Site) -> Erased:

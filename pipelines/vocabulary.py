@@ -13,11 +13,8 @@ FEWEST_BEYOND_AN_EDGE = 10
 
 def site_vocabulary(build: Build, without: tuple[str, ...] = ()) -> Vocabulary:
     counts, least = build["splits"].summary.counts, build.site.cohort.min_cases
-    common = [
-        row
-        for row in counts["train_context"]
-        if row["people"] >= least and not row["token"].startswith((*SEX_TOKENS, *without))
-    ]
+    unwanted = (*SEX_TOKENS, *without)
+    common = [row for row in counts["train_context"] if not row["token"].startswith(unwanted)]
     context = [row["token"] for row in common if ":" not in row["token"]]
     inputs = [token for prefix in PREFIXES.values() for token in _commonest(common, prefix)]
     edges = {}

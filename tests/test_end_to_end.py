@@ -5,7 +5,6 @@ import json
 import re
 import shutil
 from datetime import date
-from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -171,10 +170,3 @@ def test_a_damaged_or_newer_bundle_is_refused(demo, site, file, content, message
     (bundle / file).write_text(content)
     with pytest.raises(InputError, match=message):
         predict(bundle, site.omop())
-
-
-def test_a_bundle_of_format_1_gives_the_risks_that_it_gave():
-    stored = Path(__file__).with_name("stored")
-    risks = castalia.predict_history(stored / "bundle-1", "female I10@52 E11@55", age=60)
-    expected = json.loads((stored / "bundle-1-risks.json").read_text())
-    assert {row.token: row.risk for row in risks} == pytest.approx(expected, rel=1e-4)

@@ -102,7 +102,7 @@ def test_random_people(tmp_path_factory, workspace, cutoff, follow_up, seed, rul
 
 def test_sparks_events_are_meds_and_a_difference_would_show(site, workspace, tmp_path):
     WRITERS["pcornet"](simulate(NORTH, 300, seed=2), site.extract, "parquet")
-    (ids := site.folder / "ids.txt").write_text("7")
+    (ids := site.folder / "ids.txt").write_text("000000007")
     for space in (site.workspace, workspace.root):  # Spark must leave out the same person
         site.set(source="pcornet", name="erased")
         castalia.check(site.file, workspace=space)

@@ -41,7 +41,8 @@ class LanguageModel(nn.Module):
             return False
         both = torch.randn(2, 2, self.width)
         both[1, 0] = both[0, 0]
-        return torch.allclose(*self.eval()(both)[:, 0], atol=1e-4)
+        first, second = self.eval()(both)[:, 0]
+        return torch.allclose(first, second, atol=1e-4)
 
 
 def demand_extra() -> None:
