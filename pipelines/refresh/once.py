@@ -22,7 +22,7 @@ def refresh_once(
     workspace.register(site, file)
     finish_erasure(workspace)
     ledger.point_link()
-    with suppress(*[ExtractError, OSError] * isinstance(site.path, Path)):  # it may be half there
+    with suppress(ExtractError, OSError):  # it may be half there; if not, this is raised below
         if Round(runner.build).is_finished and not has_unfinished_files(site):
             return "unchanged", ["Nothing is new since the last refresh."], ledger
     try:
@@ -33,9 +33,5 @@ def refresh_once(
     (current := Round(runner.build)).demand_judged_gates()
     before = len(ledger.entries())
     runner.run("refresh", minutes=minutes)
-    decision = current.decision
-    return (
-        decision.action if decision else "unchanged",
-        [*map(str, ledger.entries()[before:])],
-        ledger,
-    )
+    said = [*map(str, ledger.entries()[before:])]
+    return current.decision.action if current.decision else "unchanged", said, ledger

@@ -45,6 +45,7 @@ class Round:
     def take(self) -> None:
         """The delivery becomes the one that the next is held against."""
         from pipelines.reports.data import write_data_report
+        from pipelines.reports.render import setting
 
         build = self.build
         with self._turn():
@@ -57,9 +58,7 @@ class Round:
             if [entry.details for entry in self.ledger.entries("taken")[-1:]] != [build.delivery]:
                 reason = f"Extract {build.fingerprint}, with data up to {build.data_end}."
                 if changed := build.site.gates.changed():
-                    reason += " Changed tolerances: " + ", ".join(
-                        map("%s = %g".__mod__, changed.items())
-                    )
+                    reason += f" Changed tolerances: {setting(changed)}."
                 self.ledger.note("taken", reason, **build.delivery)
 
     def train(self, minutes: float | None) -> int:
@@ -102,17 +101,11 @@ class Round:
                         verdicts[name] = self._validate(model, name)
                 except CastaliaError as error:
                     failures.append(error)
-                    verdicts[name] = str(error)
             self._finish()
         if failures:
-            raise (GateFailed if isinstance(failures[0], GateFailed) else InputError)(
-                "\n".join(
-                    [
-                        f"Model {model} is current, but not validated everywhere.",
-                        *map(str, failures),
-                    ]
-                )
-            )
+            kind = GateFailed if isinstance(failures[0], GateFailed) else InputError
+            causes = "".join(f"\n{failure}" for failure in failures)
+            raise kind(f"Model {model} is current, but not validated everywhere.{causes}")
         return verdicts
 
     def _validate(self, model: int, name: str) -> str:
