@@ -93,11 +93,7 @@ class Comparison:
             f"Reference: {128 / self.step:.0f} people/s, {128 / without_dropout:.0f} without dropout"
         )
         self.ours("build", "train.toml")
-        for preset, people, step in [
-            ("delphi-2m-demo", 128, self.step),
-            ("delphi-2m", 128, without_dropout),
-            ("default", 64, without_dropout),
-        ]:
+        for preset, people in [("delphi-2m-demo", 128), ("delphi-2m", 128), ("default", 64)]:
             options = [
                 "--preset",
                 preset,
@@ -111,7 +107,12 @@ class Comparison:
             ]
             short, long = (self.ours("train", "train.toml", *options, n) for n in (2, 39))
             speed = people * 37 / (long.seconds - short.seconds)
-            print(f"{preset}: {speed:.0f} people/s, {speed * step / 128:.1f} times; {long}")
+            ratios = (speed * step / 128 for step in (self.step, without_dropout))
+            print(
+                "{}: {:.0f} people/s, {:.2f} and {:.2f} times; {}".format(
+                    preset, speed, *ratios, long
+                )
+            )
 
     def sampling(self) -> None:
         theirs = self.theirs("sample", "diagnoses", 256)

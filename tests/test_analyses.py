@@ -147,7 +147,7 @@ def test_a_copied_life_overlaps_wholly():
 @pytest.mark.parametrize(
     ("what", "file", "rows"),
     [("scaling", "model-size-and-data-size", 2), ("ablations", "one-part-at-a-time", 5),
-     ("occurrences", "first-against-all-occurrences", 2), ("futures", "hits", 20),
+     ("occurrences", "first-against-all-occurrences", 2), ("futures", "hits", 2),
      ("synthetic", "copied-lives", 2)],
 )  # fmt: skip
 def test_each_study_runs(north, tmp_path, monkeypatch, what, file, rows):

@@ -233,14 +233,15 @@ def test_dagster_refuses_to_train_with_its_checks_deselected(refused, assets):
     from pipelines.definitions import ASSETS, CHECKS, Castalia
 
     def run():
-        return dg.materialize(
-            [*ASSETS, *CHECKS],
-            selection=dg.AssetSelection.assets(*assets).without_checks(),
-            resources={"castalia": Castalia(workspace=str(refused.workspace))},
-            run_config={"ops": {"bundle": {"config": {"minutes": 0.15}}}},
-            instance=open_instance(Workspace(refused.workspace), [refused.file]),
-            partition_key="test",
-        )
+        with open_instance(Workspace(refused.workspace), [refused.file]) as instance:
+            return dg.materialize(
+                [*ASSETS, *CHECKS],
+                selection=dg.AssetSelection.assets(*assets).without_checks(),
+                resources={"castalia": Castalia(workspace=str(refused.workspace))},
+                run_config={"ops": {"bundle": {"config": {"minutes": 0.15}}}},
+                instance=instance,
+                partition_key="test",
+            )
 
     with pytest.raises(GateFailed, match="tokens gate"):
         run()

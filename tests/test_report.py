@@ -121,7 +121,8 @@ def test_no_figure_tells_one_hidden_case_from_three(demo, drawn, tmp_path):
     second = castalia.validate(demo / "bundle", site.file, tmp_path / "v", workspace=site.workspace)
 
     for summary in (first.summary, second.summary):
-        del summary["extract_fingerprint"]
+        for name in ("extract_fingerprint", "data_versions", "delta_versions"):  # hashes of files
+            del summary[name]
         for row in summary["groups"].pop("mixed")["rivals"]:  # its AUCs move with who the cases are
             assert (row["cases"], row["predicted_over_observed"]) == (None, None)
     assert first.summary == second.summary
