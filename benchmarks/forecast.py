@@ -1,6 +1,6 @@
 """Forecast HbA1c a year ahead on simulated people.
 
-python benchmarks/forecast.py [--people 5000] [--minutes 4] [--seed 31]
+python benchmarks/forecast.py [--people 5000] [--minutes 2] [--seed 31]
 """
 
 import argparse
@@ -17,7 +17,7 @@ from etl.simulator import NORTH, simulate, write_omop
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--people", type=int, default=5000)
-    parser.add_argument("--minutes", type=float, default=4)
+    parser.add_argument("--minutes", type=float, default=2)
     parser.add_argument("--seed", type=int, default=31)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
