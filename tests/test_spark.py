@@ -74,11 +74,14 @@ def assert_same(site, workspace, stages=STAGES):
 
 
 PUBLIC = sorted(file.stem for file in EXAMPLES.glob("*.toml") if "../shared" in file.read_text())
-SECOND_OF_THEIR_SOURCE = ("gibleed-omop", "synpuf-omop", "medicare-claims")
+ONLY_IF_THOROUGH = (
+    "gibleed-omop", "synpuf-omop", "medicare-claims", "i2b2-demo", "delphi-synthetic",
+)  # fmt: skip
+takes_minutes = pytest.mark.skipif(not THOROUGH, reason="it needs CASTALIA_TESTS_THOROUGH=1")
 
 
 @pytest.mark.parametrize(
-    "example", [name for name in PUBLIC if THOROUGH or name not in SECOND_OF_THEIR_SOURCE]
+    "example", [name for name in PUBLIC if THOROUGH or name not in ONLY_IF_THOROUGH]
 )
 def test_every_public_set(site, workspace, shared, example):
     # Only the events know the source, so to save minutes most sets take just those through Spark.
@@ -200,6 +203,7 @@ def test_a_broken_file_is_refused_without_its_values(site, workspace, capfd, end
     assert ID not in f"{raised.value}{raised.value.__context__}{capfd.readouterr()}"
 
 
+@takes_minutes
 def test_a_catalog_through_spark_connect(site, workspace, tmp_path):
     WRITERS["omop"](simulate(NORTH, 300, seed=3), site.extract, "parquet")
     expected, port = site.build(), cluster.free_port()
@@ -230,6 +234,7 @@ def test_a_catalog_through_spark_connect(site, workspace, tmp_path):
         castalia.build(remote.file, engine="duckdb", workspace=workspace.root)
 
 
+@takes_minutes
 def test_a_cluster_with_jars_from_a_folder_outlives_a_worker(site, workspace, tmp_path):
     expected = site.omop(**oracle.as_tables(oracle.random_people(1))).build()
     read(site.tables(t="id \n 1"), workspace, "spark")  # which fetches the JARs
