@@ -20,10 +20,6 @@ if TYPE_CHECKING:
     from pipelines.build import Build
     from pipelines.starts import Starts
 
-STUDIES = ("scaling", "ablations", "occurrences", "futures", "synthetic")
-LANGUAGE_MODEL = "distilbert/distilgpt2"
-MOST_YEARS, MOST_REPLICATES = 30, 100
-
 
 @as_input_errors()
 def pool(*reports: PathLike, out: PathLike) -> Path:
@@ -110,15 +106,12 @@ def burden(
     workspace: PathLike | None = None,
 ) -> Path:
     """Project cases and years lived with each disease from the end of the data, and back-test that."""
-    from pipelines.analyses.burden import write_burden
-    from pipelines.outputs import BURDEN
+    from pipelines.analyses.burden import check_burden
 
     check_seed(seed)
-    if not (1 <= years <= MOST_YEARS and 2 <= futures <= MOST_REPLICATES):
-        raise InputError(f"years must be 1 to {MOST_YEARS}, and futures 2 to {MOST_REPLICATES}.")
-    build, frozen = _open(bundle, site, out, BURDEN, workspace)
-    assert build
-    write_burden(build, frozen, years, by, futures, seed, as_path(out))
+    check_burden(years, futures, out := as_path(out))
+    runner = open_runner(site, workspace, bundle)
+    runner.run("burden", out=str(out), years=years, by=by, futures=futures, seed=seed)
     return _page(out)
 
 
@@ -133,36 +126,15 @@ def study(
     seed: int = 0,
     workspace: PathLike | None = None,
 ) -> Path:
-    """Run the experiment scaling, ablations, occurrences, futures or synthetic on a site."""
+    """Run the experiment scaling, ablations, occurrences, futures, synthetic or names on a site."""
     from model.presets import Choice
-    from pipelines.outputs import STUDY, check_folder
+    from pipelines.analyses.studies import check_study
 
-    if what not in STUDIES:
-        raise InputError(f"There is no study {what!r}. Choose from {', '.join(STUDIES)}.")
-    if what == "ablations" and preset != "default":
-        raise InputError("The ablations are of the default network, so they take no preset.")
     check_positive(minutes=minutes)
     check_seed(seed)
-    check_folder(as_path(out), STUDY)
-    choice, runner = Choice(preset, seed), open_runner(site, workspace)
-    runner.run("train", until="vocabulary")
-    runner.build.demand("outcomes")
-    from pipelines.analyses import sampled_lives, study
-    from pipelines.analyses.page import write_page
-    from pipelines.lineage import lineage
-
-    runs = (
-        study.scaling,
-        study.ablations,
-        study.occurrences,
-        sampled_lives.futures,
-        sampled_lives.synthetic,
-    )
-    sections = runs[STUDIES.index(what)](study.Study(runner.build, choice, minutes))
-    tables = {section.title.lower().replace(" ", "-"): list(section.rows) for section in sections}
-    made_from = lineage(runner.build) | {"preset": preset, "seed": seed, "minutes": minutes}
-    title = f"Study of {what} at {runner.build.site.name}"
-    write_page(as_path(out), STUDY, title, sections, tables, made_from)
+    check_study(what, Choice(preset, seed), out := as_path(out))
+    runner = open_runner(site, workspace)
+    runner.run("study", out=str(out), what=what, preset=preset, minutes=minutes, seed=seed)
     return _page(out)
 
 
@@ -174,7 +146,7 @@ def forecast(
     out: PathLike,
     lead: str = "1y",
     minutes: float = 10,
-    model: str = LANGUAGE_MODEL,
+    model: PathLike | None = None,
     seed: int = 0,
     workspace: PathLike | None = None,
 ) -> Path:
@@ -183,15 +155,16 @@ def forecast(
 
     check_positive(minutes=minutes)
     check_seed(seed)
-    if not (length := as_duration(lead, "lead")):
+    if not as_duration(lead, "lead"):
         raise InputError("lead must be at least a day long.")
     check_folder(as_path(out), FORECAST)
     from model.forecast.backbones import demand_extra
-    from pipelines.forecast.report import write_forecast
 
     demand_extra()
-    (runner := open_runner(site, workspace)).run("build", until="events")
-    write_forecast(runner.build, str(code), length, model, minutes, seed, as_path(out))
+    options = {"code": str(code), "lead": lead, "minutes": minutes, "seed": seed}
+    open_runner(site, workspace).run(
+        "forecast", None, out=str(as_path(out)), model=model and str(model), **options
+    )
     return _page(out)
 
 

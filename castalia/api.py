@@ -89,7 +89,7 @@ def export(
     from pipelines import exports
 
     runner, out = open_runner(site, workspace, bundle), as_path(out)
-    exports.check_export(what, out)
+    exports.check_export(runner.build, what, out)
     if (what == "predictions") != bool(bundle):
         raise InputError("The export predictions needs a `bundle`, and no other export takes one.")
     until = exports.NEEDS[what]

@@ -1,5 +1,6 @@
 """The functions of the API that look ahead for single people. What they give stays on site."""
 
+from collections.abc import Sequence
 from datetime import date
 
 from castalia.arguments import (
@@ -25,13 +26,16 @@ def predict(
     *,
     at: date | str,
     horizon: str = "1y",
+    ask: str | Sequence[str] = (),
+    text_model: PathLike | None = None,
     futures: int | None = None,
     seed: int = 0,
     workspace: PathLike | None = None,
 ) -> Predicted:
     """Write each person's risk of each disease within `horizon`, from their history up to `at`.
 
-    With `futures`, the risks come from simulating so many for each person.
+    `ask` takes codes, groups of codes and names of diseases. With `futures`, the risks come from
+    simulating so many for each person.
     """
     from pipelines.outputs import check_file
 
@@ -39,12 +43,19 @@ def predict(
     check_positive(futures=futures)
     check_seed(seed)
     day, runner, out = as_day(at), open_runner(site, workspace, bundle), as_path(out)
-    check_file(out)
+    check_file(out, runner.build.input_files())
     run = runner.run(
-        "predict", out=str(out), at=str(day), horizon=horizon, futures=futures, seed=seed
+        "predict",
+        out=str(out),
+        at=str(day),
+        horizon=horizon,
+        futures=futures,
+        seed=seed,
+        ask=_as_list(ask),
+        text_model=text_model and str(text_model),
     )
     people = dict(run["people"])
-    return Predicted(out, people.pop("predicted"), people)
+    return Predicted(out, people.pop("predicted"), people, run["notes"])
 
 
 @as_input_errors()
@@ -54,22 +65,29 @@ def predict_history(
     *,
     age: float,
     horizon: str = "1y",
+    ask: str | Sequence[str] = (),
+    text_model: PathLike | None = None,
     futures: int | None = None,
     seed: int = 0,
 ) -> list[Risk]:
     """The risks, highest first, of someone of `age` with a history like "female I10@52"."""
     from model.bundle import Bundle
     from pipelines.prediction import risk_tables
+    from pipelines.questions import Asker
+    from pipelines.site import PAPER_GROUPS
     from pipelines.starts import Starts
 
     check_positive(futures=futures)
     check_seed(seed)
     days, frozen = as_duration(horizon).nominal_days, Bundle.load(as_path(bundle))
     frozen.reach.check_horizon(days, "Choose a shorter horizon.")
-    [(_, risks)] = risk_tables(frozen, Starts.typed(frozen, history, age), days, futures, seed)
+    starts = Starts.typed(frozen, history, age)
+    questions = Asker(frozen, PAPER_GROUPS, text_model).questions(_as_list(ask))
+    [(_, risks)] = risk_tables(frozen, starts, days, futures, seed, questions)
     titles = {outcome.token: outcome.title for outcome in frozen.vocabulary.outcomes}
-    rows = risks.sort_by([("risk", "descending")]).to_pylist()
-    return [Risk(row["token"], titles[row["token"]], row["risk"]) for row in rows]
+    titles |= {question.token: question.title for question in questions}
+    rows = risks.drop_columns("source_id").sort_by([("risk", "descending")]).to_pylist()
+    return [Risk(title=titles[row["token"]], **row) for row in rows]
 
 
 @as_input_errors()
@@ -124,3 +142,7 @@ def sample(
         starts = Starts.typed(frozen, history, age)
     counts = write_samples(frozen, starts, out, futures, length, until_age, seed)
     return Sampled(out, counts["futures"], counts["events"], age)
+
+
+def _as_list(ask: str | Sequence[str]) -> list[str]:
+    return [ask] if isinstance(ask, str) else list(ask)

@@ -50,6 +50,7 @@ class Predicted:
     file: Path
     people: int
     left_out: dict[str, int]
+    notes: list[str]  # how each question was understood
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class Risk:
     token: str
     title: str
     risk: float
+    seen: bool = True  # else training never saw the disease, and the risk goes by its name
+    nearest: str | None = None  # the trained disease that is most like such a one
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from etl import concepts, meds_dataset
+from etl import concepts, meds_dataset, vectors
 from etl.engines import Engine
 from etl.engines.store import FATE
 from etl.erased import Erased
@@ -17,7 +17,7 @@ from etl.summary import Row, Summary, total
 
 
 def all_tables(site: Site) -> list[Table]:
-    return [*SOURCES[site.source].tables(site), *concepts.tables(site)]
+    return [*SOURCES[site.source].tables(site), *concepts.tables(site), *vectors.tables(site)]
 
 
 def build_events(reader: Reader, erased: Erased, folder: Path) -> Summary:
@@ -25,9 +25,11 @@ def build_events(reader: Reader, erased: Erased, folder: Path) -> Summary:
     lookups = concepts.load_concepts(reader)
     queries = SOURCES[site.source].read(reader)
     reader.raise_problems()
+    long_records = vectors.read_vectors(reader)
+    reader.raise_problems()
     make_roster(reader, queries.people, queries.people_table, erased, summary)
     is_sample = bool(reader.sample_rows)
-    store = judge_rows(engine, queries, site, note_all=is_sample)
+    store = judge_rows(engine, queries, long_records, site, note_all=is_sample)
     fate = ", ".join(["source_table", "kind", *FATE])
     rows = summary.counts["rows"] = engine.rows(
         f"""SELECT {fate}, CAST(sum(rows) AS BIGINT) AS rows

@@ -8,6 +8,7 @@ from dateutil.relativedelta import relativedelta
 
 from etl.engines import Engine
 from etl.settings import Cohort
+from etl.sources.base import IS_CONTACT
 
 FULL_MONTH_SHARE, NEARLY_EMPTY_SHARE = 0.8, 0.2
 DENSE_MONTH = 30  # diagnoses
@@ -39,7 +40,7 @@ def spells(rule: str, cohort: Cohort) -> str:
         spans = f"""
             SELECT subject_id, day AS first_day, {cohort.contact_span.sql_after("day")} AS last_day
             FROM (SELECT DISTINCT subject_id, CAST(time AS DATE) AS day FROM events
-                WHERE kind NOT IN ('sex', 'birth', 'death'))"""
+                WHERE {IS_CONTACT})"""
     in_order = "PARTITION BY subject_id ORDER BY first_day, last_day"
     return f"""
         WITH marked AS (

@@ -12,7 +12,7 @@ from flexible_schema.exceptions import SchemaValidationError
 
 from etl.engines import Engine
 from etl.engines.store import DESCRIBING, OWN, TALLIED, EventStore
-from etl.sources.base import record_columns
+from etl.sources.base import IS_CONTACT, record_columns
 from etl.sql import first_reason, literal, union
 from etl.summary import Summary
 
@@ -121,7 +121,7 @@ def survey(engine: Engine) -> None:
                 CAST(max(IF(is_visit, ends, NULL)) AS DATE) AS last_visit_end
             FROM (SELECT subject_id, file_key, time, numeric_value, coalesce(end_time, time) AS ends,
                     code = {birth} AS is_birth, code = {death} AS is_death, kind = 'visit' AS is_visit,
-                    kind NOT IN ('sex', 'birth', 'death') AS is_record
+                    {IS_CONTACT} AS is_record
                 FROM events)
             GROUP BY subject_id""",
     )

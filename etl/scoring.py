@@ -16,7 +16,7 @@ from etl.tokens import IS_OUTCOME
 
 NOT_HELD_OUT = "trained or tuned the bundle, or could have"
 TOKEN_COLUMNS = "subject_id, age_days, token"
-HISTORY_COLUMNS = "* EXCLUDE (day)"  # those, and `value` if there is one
+HISTORY_COLUMNS = "* EXCLUDE (day)"  # those, and any that inputs add
 
 
 @dataclass(frozen=True)

@@ -18,12 +18,15 @@ from pydantic import (
     StringConstraints,
     Tag,
     ValidationInfo,
+    field_validator,
+    model_validator,
 )
 
 from etl.duration import Duration, DurationSetting
 
 YEAR = Duration(months=12)
 CATALOG = "catalog://"
+TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 # OMOP type concepts: claim, EHR billing record, facility, inpatient, outpatient and professional
 # claims, and the claim header and detail types that these replaced in 2020.
@@ -47,6 +50,11 @@ def _location(written: Any, info: ValidationInfo) -> Path | str:
     if re.search(r"://[^@]*:.*@|password=", str(written), re.I):
         raise ValueError("a password must not be in the url: put it in PGPASSWORD or ~/.pgpass")
     return written
+
+
+def _folder_or_name(written: Any, info: ValidationInfo) -> Path | str:
+    folder = _beside_site_file(Path(str(written)), info)
+    return folder if folder.is_dir() else str(written)
 
 
 def is_catalog(location: Path | str | None) -> bool:
@@ -159,19 +167,44 @@ class TokenRules(Settings):
     alcohol_cuts: CutPoints = (2, 7)
     occurrences: Literal["first", "all"] = "first"
     inputs: Annotated[
-        tuple[Literal["measurements", "drugs", "procedures"], ...], BeforeValidator(as_list)
+        tuple[Literal["measurements", "drugs", "procedures", "vectors"], ...],
+        BeforeValidator(as_list),
     ] = ()
 
 
+class VectorTable(Settings):
+    """Dated vectors from an outside encoder, or dated notes."""
+
+    table: str | None = None  # of the extract
+    file: SitePath | None = None
+    id: str
+    date: str
+    vector: str | None = None  # a column of lists, or a pattern of columns
+    text: str | None = None
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if bool(self.table) == bool(self.file) or bool(self.vector) == bool(self.text):
+            raise ValueError("give either `table` or `file`, and either `vector` or `text`")
+        return self
+
+
+class Text(Settings):
+    """The model that embeds notes and the names of diseases."""
+
+    model: Annotated[Path | str, PlainValidator(_folder_or_name)] = TEXT_MODEL
+    names: Annotated[bool, Strict()] = False
+
+
 def _entry_or_tokens(after: Any) -> Any:
-    token = "[A-Z][0-9A][0-9A-Z]|(bmi|smoking|alcohol)_(low|mid|high)"
+    token = r"[A-Z][0-9A][0-9A-Z]|[A-Z]\d\d-[A-Z]\d\d|(bmi|smoking|alcohol)_(low|mid|high)"
     listed = (
         isinstance(after, list | tuple)
         and after
         and all(re.fullmatch(token, str(t)) for t in after)
     )
     if not (listed or after == "entry"):
-        raise ValueError('write "entry", or a list of tokens such as ["C50", "C61"]')
+        raise ValueError('write "entry", or a list of tokens such as ["C50", "C60-C63"]')
     return after
 
 
@@ -241,8 +274,24 @@ class Site(Reading):
     measurements: dict[Name, Annotated[Concepts, BeforeValidator(as_list)]] = Field(
         default_factory=dict
     )
-    tokens: TokenRules = TokenRules()
+    vectors: dict[Name, VectorTable] = Field(default_factory=dict)
+    text: Text = Text()
+    tokens: TokenRules = Field(TokenRules(), validate_default=True)
     engine: Compute = Compute()
+
+    @field_validator("vectors")
+    @classmethod
+    def _has_own_names(cls, vectors: dict[str, VectorTable]) -> dict[str, VectorTable]:
+        if taken := vectors.keys() & {"lab", "drug", "procedure"}:
+            raise ValueError(f"{min(taken)} is the name of another kind of input")
+        return vectors
+
+    @field_validator("tokens")
+    @classmethod
+    def _reads_its_vectors(cls, rules: TokenRules, info: ValidationInfo) -> TokenRules:
+        if info.data.get("vectors") and "vectors" not in rules.inputs:
+            return rules.model_copy(update={"inputs": (*rules.inputs, "vectors")})
+        return rules
 
     @property
     def needs_spark(self) -> bool:
@@ -255,7 +304,9 @@ class Site(Reading):
 def named_files(settings: Any) -> list[Path]:
     """Every path among some settings, however nested."""
     if isinstance(settings, Settings):
-        settings = tuple(vars(settings).values())
+        settings = vars(settings)
+    if isinstance(settings, dict):
+        settings = tuple(settings.values())
     if isinstance(settings, tuple):
         return [file for part in settings for file in named_files(part)]
     return [settings] if isinstance(settings, Path) else []

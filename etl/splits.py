@@ -10,7 +10,7 @@ from etl.people import SPLIT_TENTHS
 from etl.settings import AgeCutoff, Cohort, EventCutoff
 from etl.sql import days_between, first_reason, literal, one_of
 from etl.summary import Summary
-from etl.tokens import IS_OUTCOME
+from etl.tokens import IS_DISEASE, IS_OUTCOME
 
 SPLITS = tuple(SPLIT_TENTHS)
 TABLES = (*SPLITS, "exposure", "landmarks", "outcomes")
@@ -147,7 +147,10 @@ def moments(cutoff: Moment) -> str:
         return f"SELECT subject_id, {birthday} AS cutoff FROM subjects"
     day, rows = "min(first_day)", "spells"
     if cutoff.after != "entry":
-        day, rows = "min(day)", f"tokens WHERE {one_of('token', cutoff.after)}"
+        is_among = one_of("token", cutoff.after)
+        if ranges := tuple(each for each in cutoff.after if "-" in each):
+            is_among += f" OR {IS_DISEASE} AND {icd.within('token', ranges)}"
+        day, rows = "min(day)", f"tokens WHERE {is_among}"
     return (
         f"SELECT subject_id, {cutoff.by.sql_after(day)} AS cutoff FROM {rows} GROUP BY subject_id"
     )

@@ -53,8 +53,7 @@ def build_tokens(reader: Reader, folder: Path) -> Summary:
     if rules.occurrences == "all":
         queries[REPEATS] = _repeats()
     summary.measure("absurd_values", 0)
-    if rules.inputs:
-        queries[inputs.TABLE] = inputs.input_rows(engine, site, summary)
+    queries |= inputs.input_tables(engine, site, summary)
     for name, query in queries.items():
         engine.write_delta(query, folder / name)
     open_tokens(engine, folder)
@@ -68,18 +67,21 @@ def build_tokens(reader: Reader, folder: Path) -> Summary:
 def open_tokens(engine: Engine, folder: Path) -> None:
     """Views of the tables, and `histories`: all that a model reads.
 
-    Only where there are inputs does that have a column `value`.
+    That has the own columns of such tables of inputs as there are.
     """
-    further = [name for name in (REPEATS, inputs.TABLE) if (folder / name).exists()]
+    further = [name for name in (REPEATS, *inputs.TABLES) if (folder / name).exists()]
     for name in (*TABLES, *further):
         engine.open_delta(name, folder / name)
-    no_value = ", CAST(NULL AS FLOAT) AS value" * (inputs.TABLE in further)
-    parts = (
-        f"SELECT subject_id, day, age_days, token{', value' if name == inputs.TABLE else no_value}"
-        f" FROM {name}"
-        for name in ("tokens", *further)
-    )
-    engine.view("histories", union(parts))
+
+    def part(table: str) -> str:
+        added = (
+            f", {column}" if name == table else f", CAST(NULL AS {kind}) AS {column}"
+            for name, (column, kind) in inputs.TABLES.items()
+            if name in further
+        )
+        return f"SELECT subject_id, day, age_days, token{''.join(added)} FROM {table}"
+
+    engine.view("histories", union(map(part, ("tokens", *further))))
 
 
 def measure_tokens(engine: Engine, summary: Summary) -> None:

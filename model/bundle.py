@@ -11,6 +11,7 @@ import numpy as np
 
 from model.errors import ModelError
 from model.lives import NEVER, YEAR, Lives
+from model.names import Names
 from model.presets import network_class
 from model.shape import Shape
 from model.vocabulary import Outcome, Vocabulary
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 FORMAT = 3
 DESCRIPTION, VOCABULARY, WEIGHTS = "bundle.json", "vocabulary.json", "weights.safetensors"
-CARD, CHECKSUMS = "model-card.md", "checksums.json"
+NAMES, CARD, CHECKSUMS = "names.safetensors", "model-card.md", "checksums.json"
 LONGEST_HORIZON = 3653
 FEWEST_PEOPLE = 5
 
@@ -71,6 +72,7 @@ class Bundle:
     vocabulary: Vocabulary
     reach: Reach
     origin: dict[str, Any]  # the population, data, token rules and training behind it
+    names: Names | None = None
 
     @property
     def is_imported(self) -> bool:
@@ -85,6 +87,7 @@ class Bundle:
             "network": self.network.kind,
             "shape": asdict(self.network.shape),
             "reach": asdict(self.reach),
+            "has_names": bool(self.names),
             "origin": self.origin,
         }
         files = {
@@ -93,6 +96,8 @@ class Bundle:
             WEIGHTS: save(self.network.state_dict()),
             CARD: card.encode(),
         }
+        if self.names:
+            files[NAMES] = self.names.to_bytes()
         checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
         files[CHECKSUMS] = json.dumps(checksums, indent=2).encode()
         for name, content in files.items():
@@ -118,7 +123,8 @@ class Bundle:
         network.load_state_dict(weights)
         reach = Reach(**description["reach"])
         origin = description["origin"] | {"weights_sha256": description["checksum"]}
-        return cls(network.to(best_device()).eval(), vocabulary, reach, origin)
+        names = Names.load(folder / NAMES) if description.get("has_names") else None
+        return cls(network.to(best_device()).eval(), vocabulary, reach, origin, names)
 
 
 def describe(folder: Path) -> dict[str, Any]:
@@ -133,7 +139,7 @@ def describe(folder: Path) -> dict[str, Any]:
                 f" Castalia reads formats up to {FORMAT}. Upgrade Castalia."
             )
         checksums = json.loads((folder / CHECKSUMS).read_bytes())
-        for name in (DESCRIPTION, VOCABULARY, WEIGHTS):
+        for name in (DESCRIPTION, VOCABULARY, WEIGHTS, *[NAMES] * description.get("has_names", 0)):
             if hashlib.sha256((folder / name).read_bytes()).hexdigest() != checksums[name]:
                 raise ModelError(f"The bundle {folder} is damaged: {name} fails its checksum.")
     except (FileNotFoundError, ValueError, KeyError, TypeError) as error:

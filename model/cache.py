@@ -24,7 +24,14 @@ class Cache:
         self._transformer, self._window = transformer, transformer.shape.window
         self._layers: list[Tensor] = []
 
-    def read(self, tokens: Tensor, ages: Tensor, lengths: np.ndarray, life: Tensor) -> Tensor:
+    def read(
+        self,
+        tokens: Tensor,
+        ages: Tensor,
+        lengths: np.ndarray,
+        life: Tensor,
+        added: Tensor | None = None,
+    ) -> Tensor:
         """Reads each history once, keeps a copy for each `life`, and returns those last states."""
         packing = Packing(lengths, tokens.device, self._window)
         counts = torch.as_tensor(lengths, device=tokens.device)
@@ -43,7 +50,7 @@ class Cache:
             self._layers[layer][: self._used] = kept
             return packing.attend(layer, mixed)
 
-        return self._transformer(tokens, ages, attend, counts.cumsum(0) - 1)[life]
+        return self._transformer(tokens, ages, attend, counts.cumsum(0) - 1, added)[life]
 
     def keep(self, rows: Tensor) -> None:
         """Only these of the lives go on. The others are cleared out once they are many."""

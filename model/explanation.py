@@ -30,7 +30,7 @@ def shapley_values(
             order = np.lexsort((keys, size > 0, owner))
             rank = size[np.argsort(order)]
             kept = rank[row] <= size[variant]
-            partial = Ragged(variant[kept], history.values[row[kept]], len(size))
+            partial = history.dealt(row[kept], variant[kept], len(size))
             variants = Lives(lives.vocabulary, owner, partial, lives.exposure.take(owner))
             worth = _log_risks(network, variants, age[owner], days)
             step = (ordinary - worth[history.starts]) * (counts > 1)[:, None]

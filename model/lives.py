@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from model.vectors import Vectors, check_encoders, encode_vectors
 from model.vocabulary import Vocabulary
 
 YEAR = 365.25
@@ -27,6 +28,7 @@ class Ragged:
     person: np.ndarray
     values: np.ndarray  # [row, 2]
     people: int
+    vectors: Vectors | None = None
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -37,11 +39,14 @@ class Ragged:
         return np.cumsum(self.counts) - self.counts
 
     def __getitem__(self, rows: np.ndarray) -> "Ragged":
-        return Ragged(self.person[rows], self.values[rows], self.people)
+        return self.dealt(rows, self.person[rows], self.people)
 
     def take(self, people: np.ndarray) -> "Ragged":
-        rows, person = ranges(self.starts[people], self.counts[people])
-        return Ragged(person, self.values[rows], len(people))
+        return self.dealt(*ranges(self.starts[people], self.counts[people]), len(people))
+
+    def dealt(self, rows: np.ndarray, person: np.ndarray, people: int) -> "Ragged":
+        """These rows, each to a `person` among new people."""
+        return Ragged(person, self.values[rows], people, self.vectors and self.vectors[rows])
 
 
 @dataclass(frozen=True)
@@ -86,10 +91,12 @@ class Lives:
 
     @cached_property
     def is_first(self) -> np.ndarray:
-        """False for the rows that repeat a disease."""
-        if not self.vocabulary.repeats:
+        """False for the rows that repeat a disease, or a kind of vector."""
+        if not (self.vocabulary.repeats or self.history.vectors):
             return np.ones(len(self.tokens), bool)
         is_first = self.tokens >= len(self.vocabulary.outcomes)
+        if self.history.vectors:
+            is_first &= ~np.isin(self.tokens, list(self.history.vectors.tables))
         keys = self.history.person * len(self.vocabulary.tokens) + self.tokens
         is_first[np.unique(keys, return_index=True)[1]] = True
         return is_first
@@ -97,6 +104,14 @@ class Lives:
     @cached_property
     def replaced(self) -> np.ndarray:
         return levels_replaced(self.vocabulary, self.history)
+
+    def vectors_of(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that carry this token's vectors, and those. A typed or sampled life has none."""
+        token, vectors = self.vocabulary.tokens.index(name), self.history.vectors
+        if not vectors:
+            return np.zeros(0, int), np.zeros((0, len(self.vocabulary.vectors[name][0])))
+        rows = np.flatnonzero(self.tokens == token)
+        return rows, vectors.tables[token][vectors.place[rows]].astype(np.float32)
 
     def without(self, hidden: np.ndarray) -> "Lives":
         """Less the kinds of input that are `hidden` [person, kind]."""
@@ -156,8 +171,14 @@ def encode_history(
         _, firsts = np.unique(keys + age[rows[suspects]] * vocabulary.repeats, return_index=True)
         rows = np.delete(rows, np.delete(suspects, firsts))
     history = Ragged(person[rows], np.stack([token[rows], age[rows]], 1).astype(np.int32), people)
+    if vocabulary.vectors and "vector" in tokens.column_names:
+        check_encoders(vocabulary, tokens["token"])
+        stays, vectors = encode_vectors(
+            vocabulary, token[rows], person[rows] * NEVER + age[rows], tokens["vector"], rows
+        )
+        history = replace(history, vectors=vectors)[stays]
     if vocabulary.edges:
-        return history[levels_replaced(vocabulary, history) != token[rows]]
+        return history[levels_replaced(vocabulary, history) != history.values[:, 0]]
     return history
 
 

@@ -58,11 +58,11 @@ class Network(nn.Module, ABC):
             parent.token_rows(),
         )
         for name, weight in self.named_parameters():
-            if name not in own_rows:
+            if name in own_rows:
+                for token in own_rows[name].keys() & their_rows[name].keys():
+                    weight[own_rows[name][token]] = theirs[name][their_rows[name][token]]
+            elif name in theirs and theirs[name].shape == weight.shape:  # else of a new encoder
                 weight.copy_(theirs[name])
-                continue
-            for token in own_rows[name].keys() & their_rows[name].keys():
-                weight[own_rows[name][token]] = theirs[name][their_rows[name][token]]
 
     @abstractmethod
     def token_rows(self) -> dict[str, dict[str, int]]:

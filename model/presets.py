@@ -34,7 +34,7 @@ class Recipe:
     warm_up: int = 30
     largest_gradient: float = 5
     steps: int | None = None
-    without: tuple[str, ...] = ()  # tokens that start so are left out of the vocabulary
+    without: tuple[str, ...] = ()  # tokens that hold any of these are left out of the vocabulary
 
     def rate(self, step: int, stalls: int) -> float:
         if step < self.warm_up or not self.steps:
@@ -60,7 +60,7 @@ _PAPER = Recipe(
     warm_up=1000,
     largest_gradient=1,
     steps=200_000,
-    without=("lab:", "drug:", "procedure:"),
+    without=(":",),  # all further kinds of input
 )
 PUBLISHED = {
     "delphi-2m": _PAPER,

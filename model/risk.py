@@ -27,6 +27,7 @@ STEPS = (
     2 * LONGEST_HORIZON,  # reached only to rank people after the longest gap
 )
 PEOPLE_PER_BATCH = 1024
+LEAST_LOG_RATE = -60
 
 
 @torch.no_grad()
@@ -44,6 +45,26 @@ def model_risks(
     With `groups` [group, outcome], of which the last is death, it is that of each one's first.
     """
     return _accumulate(network, lives, network.outlook(lives, age).log_rates, start, end, groups)
+
+
+@torch.no_grad()
+def blended_risks(
+    network: Network,
+    lives: Lives,
+    age: np.ndarray,
+    start: np.ndarray,
+    end: np.ndarray,
+    blends: np.ndarray,
+    shifts: np.ndarray | float = 0,
+) -> np.ndarray:
+    """[person, blend]: the same of log rates that are `blends` [blend, outcome] of the outcomes'."""
+    log_rates, weights = network.outlook(lives, age).log_rates, network.tensor(blends.T)
+
+    def blended(lead: float) -> Tensor:
+        own = log_rates(lead).clamp(min=LEAST_LOG_RATE)
+        return torch.cat([own @ weights + network.tensor(np.array(shifts)), own[:, -1:]], 1)
+
+    return _accumulate(network, lives, blended, start, end, None)[:, :-1]
 
 
 @torch.no_grad()
@@ -89,7 +110,9 @@ def _accumulate(
     for low, high in pairwise(STEPS):
         years = (end.clamp(max=high) - start.clamp(min=low)).clamp(min=0)[:, None] / YEAR
         if years.any():
-            rates = log_rates(min((low + high) / 2, LONGEST_HORIZON)).clamp(-60, 20).exp()
+            rates = (
+                log_rates(min((low + high) / 2, LONGEST_HORIZON)).clamp(LEAST_LOG_RATE, 20).exp()
+            )
             if groups is not None:
                 possible = network.tensor(~lives.vocabulary.impossible[lives.sex + 1])
                 rates = rates * possible @ network.tensor(groups.T)

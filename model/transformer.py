@@ -66,10 +66,17 @@ class Transformer(nn.Module):
                 nn.init.normal_(weight, std=0.02 / depth)
 
     def forward(
-        self, tokens: Tensor, ages: Tensor, attend: Attention, wanted: Tensor | None = None
+        self,
+        tokens: Tensor,
+        ages: Tensor,
+        attend: Attention,
+        wanted: Tensor | None = None,
+        added: Tensor | None = None,
     ) -> Tensor:
-        """The state after each token, or after the `wanted` ones."""
+        """The state after each token, or after the `wanted` ones. `added` joins their embeddings."""
         x = self.embedding(tokens) + self.age_encoding(ages)
+        if added is not None:
+            x = x + added
         x = dropout(x, self.shape.dropout * self.training)
         for layer, block in enumerate(self.blocks):
             x = block(x, layer, attend, wanted if layer == len(self.blocks) - 1 else None)

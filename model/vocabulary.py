@@ -38,6 +38,8 @@ class Vocabulary:
     repeats: bool = False  # whether a disease is a token each day that it is recorded
     # Each measurement's encoder: the values from which its further levels start.
     edges: dict[str, list[float]] = field(default_factory=dict)
+    # For each token that carries a vector: the centre and the spread of each of its numbers.
+    vectors: dict[str, list[list[float]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         assert self.outcomes[-1].token == DEATH

@@ -7,8 +7,9 @@ import dagster as dg
 
 from etl.duration import Duration
 from model.presets import Choice
-from pipelines import prediction, sampling, training
+from pipelines import configs, prediction, sampling, training
 from pipelines.outputs import VALIDATION, check_file, check_folder
+from pipelines.questions import Asker
 from pipelines.refresh.arrival import await_delivery
 from pipelines.refresh.drift import drift_verdict
 from pipelines.refresh.round import Round
@@ -20,45 +21,6 @@ from pipelines.vocabulary import site_vocabulary
 from pipelines.workspace import write_json
 
 Context = dg.AssetExecutionContext
-
-
-class Output(dg.Config):
-    out: str | None = None  # else in the site's folder of the workspace
-
-
-class Training(Output):
-    preset: str = "default"
-    minutes: float | None = None
-    steps: int | None = None
-    seed: int = 0
-    layers: int | None = None
-    width: int | None = None
-
-
-class Validation(Output):
-    home: str | None = None  # the bundle's validation folder from its own site
-    recalibrate: str | None = None  # where to write a recalibrated bundle
-
-
-class Prediction(Output):
-    at: str | None = None  # else the end of the data
-    horizon: str = "1y"
-    futures: int | None = None  # to answer by simulation
-    seed: int = 0
-
-
-class Sampling(Output):
-    at: str | None = None
-    age: int | None = None  # without either, from the end of the data
-    horizon: str | None = None
-    until_age: float | None = None
-    people: int | None = None  # so many, drawn at random; else everyone
-    futures: int = 1
-    seed: int = 0
-
-
-class Retraining(dg.Config):
-    minutes: float | None = None  # else the site file's
 
 
 def _stage(name: str, context: Context, castalia: Castalia) -> dg.MaterializeResult:
@@ -118,7 +80,7 @@ def outcomes(context: Context, castalia: Castalia) -> dg.MaterializeResult:
 
 
 @dg.asset(partitions_def=SITES, deps=[vocabulary])
-def bundle(context: Context, config: Training, castalia: Castalia) -> dg.MaterializeResult:
+def bundle(context: Context, config: configs.Training, castalia: Castalia) -> dg.MaterializeResult:
     """A trained model, frozen."""
     build = castalia.build(context.partition_key)
     out = Path(config.out or build.folder / "bundle")
@@ -131,7 +93,7 @@ def bundle(context: Context, config: Training, castalia: Castalia) -> dg.Materia
 
 @dg.asset(partitions_def=SITES, deps=[outcomes, bundle])
 def validation_report(
-    context: Context, config: Validation, castalia: Castalia
+    context: Context, config: configs.Validation, castalia: Castalia
 ) -> dg.MaterializeResult:
     """How a frozen bundle does on this site."""
     from pipelines.validation.folder import write_validation
@@ -149,23 +111,33 @@ def validation_report(
 
 
 @dg.asset(partitions_def=SITES, deps=[tokens, bundle])
-def predictions(context: Context, config: Prediction, castalia: Castalia) -> dg.MaterializeResult:
+def predictions(
+    context: Context, config: configs.Prediction, castalia: Castalia
+) -> dg.MaterializeResult:
     """Each person's risks. These stay on site."""
     build = castalia.build(context.partition_key)
     build.demand("tokens")
     out = Path(config.out or build.folder / "predictions.parquet")
     at = date.fromisoformat(config.at) if config.at else build.data_end
     frozen, days = castalia.frozen(build), (Duration.parse(config.horizon).after(at) - at).days
-    check_file(out)
+    check_file(out, build.input_files())
     frozen.reach.check_horizon(days, "Choose a shorter horizon.")
+    text = build.site.text
+    model = config.text_model or (text.model if "model" in text.model_fields_set else None)
+    questions = Asker(frozen, build.site.validation.all_groups, model).questions(config.ask)
     starts = Starts.of_site(build, frozen, at)
-    prediction.write_risks(frozen, starts, days, config.futures, config.seed, out)
-    counts = {row["left_out"] or "predicted": row["people"] for row in starts.attrition}
-    return dg.MaterializeResult(metadata={"file": dg.MetadataValue.path(out), "people": counts})
+    prediction.write_risks(frozen, starts, days, config.futures, config.seed, questions, out)
+    return dg.MaterializeResult(
+        metadata={
+            "file": dg.MetadataValue.path(out),
+            "people": {row["left_out"] or "predicted": row["people"] for row in starts.attrition},
+            "notes": dg.MetadataValue.json([*map(str, questions)]),
+        }
+    )
 
 
 @dg.asset(partitions_def=SITES, deps=[tokens, bundle])
-def samples(context: Context, config: Sampling, castalia: Castalia) -> dg.MaterializeResult:
+def samples(context: Context, config: configs.Sampling, castalia: Castalia) -> dg.MaterializeResult:
     """Sampled futures of the site's people, as MEDS. These stay on site."""
     build = castalia.build(context.partition_key)
     build.demand("tokens")
@@ -185,6 +157,45 @@ def samples(context: Context, config: Sampling, castalia: Castalia) -> dg.Materi
     return dg.MaterializeResult(metadata={"folder": dg.MetadataValue.path(out), **counts})
 
 
+@dg.asset(partitions_def=SITES, deps=[tokens, bundle])
+def burden_report(
+    context: Context, config: configs.Burden, castalia: Castalia
+) -> dg.MaterializeResult:
+    """Projected cases and years lived with each disease."""
+    from pipelines.analyses.burden import write_burden
+
+    build = castalia.build(context.partition_key)
+    out, frozen = Path(config.out or build.folder / "burden"), castalia.frozen(build)
+    write_burden(build, frozen, config.years, config.by, config.futures, config.seed, out)
+    return dg.MaterializeResult(metadata={"folder": dg.MetadataValue.path(out)})
+
+
+@dg.asset(partitions_def=SITES, deps=[vocabulary, outcomes])
+def study_report(
+    context: Context, config: configs.Studying, castalia: Castalia
+) -> dg.MaterializeResult:
+    """Several models, trained on the site and compared."""
+    from pipelines.analyses.studies import write_study
+
+    build = castalia.build(context.partition_key)
+    out = Path(config.out or build.folder / f"study-{config.what}")
+    write_study(build, config.what, Choice(config.preset, config.seed), config.minutes, out)
+    return dg.MaterializeResult(metadata={"folder": dg.MetadataValue.path(out)})
+
+
+@dg.asset(partitions_def=SITES, deps=[events])
+def forecast_report(
+    context: Context, config: configs.Forecasting, castalia: Castalia
+) -> dg.MaterializeResult:
+    """How well a language model, and simpler ones, forecast a measurement."""
+    from pipelines.forecast.report import write_forecast
+
+    build = castalia.build(context.partition_key)
+    out, lead = Path(config.out or build.folder / "forecast"), Duration.parse(config.lead)
+    write_forecast(build, config.code, lead, config.model, config.minutes, config.seed, out)
+    return dg.MaterializeResult(metadata={"folder": dg.MetadataValue.path(out)})
+
+
 @dg.asset(partitions_def=SITES, deps=[tokens])
 def drift(context: Context, castalia: Castalia) -> dg.MaterializeResult:
     """How the extract differs from the last good one."""
@@ -194,7 +205,9 @@ def drift(context: Context, castalia: Castalia) -> dg.MaterializeResult:
 
 
 @dg.asset(partitions_def=SITES, deps=[drift, vocabulary, outcomes])
-def candidate(context: Context, config: Retraining, castalia: Castalia) -> dg.MaterializeResult:
+def candidate(
+    context: Context, config: configs.Retraining, castalia: Castalia
+) -> dg.MaterializeResult:
     """A numbered model, trained on a delivery that passed every gate."""
     model = Round(castalia.build(context.partition_key)).train(config.minutes)
     return dg.MaterializeResult(metadata={"model": model})
@@ -225,6 +238,9 @@ ASSETS = [
     validation_report,
     predictions,
     samples,
+    burden_report,
+    study_report,
+    forecast_report,
     drift,
     candidate,
     promotion,

@@ -64,6 +64,11 @@ class Build:
         events = {"events": self.keys["events"]}
         return {"extract_fingerprint": self.fingerprint, "data_versions": events}
 
+    def input_files(self) -> Iterator[Path]:
+        yield from named_files(self.site)
+        for table in all_tables(self.site):
+            yield from (file for part in self.extract.find(table) for file in part.files())
+
     def __getitem__(self, stage: str) -> Stage:
         return Stage(self.workspace.folder("sites", self.site.name, stage) / self.keys[stage])
 
@@ -167,8 +172,10 @@ class Build:
         reading = site.model_dump(include={"name", *Reading.model_fields})
         dating = codes.model_dump(include={"dating", "billing_types", "exclude_statuses"})
         lists = (cohort.include, cohort.exclude, cohort.merged)
-        files = _marks((site.options, lists))
-        return [self.fingerprint, reading, dating, cohort.salt, lists, files, self.erased.hashes]
+        has_notes = any(table.text for table in site.vectors.values())
+        named = (lists, site.vectors, site.text.model if has_notes else None)
+        files = _marks((site.options, named))
+        return [self.fingerprint, reading, dating, cohort.salt, named, files, self.erased.hashes]
 
     def _as_current(self) -> dict[str, str]:
         folders = {stage: f"{stage}/{self.keys[stage]}/data" for stage in STAGES}

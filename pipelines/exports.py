@@ -30,13 +30,13 @@ FOLDERS = {
 }
 
 
-def check_export(what: str, out: Path) -> None:
+def check_export(build: Build, what: str, out: Path) -> None:
     if what not in NEEDS:
         raise InputError(f"There is no export {what!r}. Choose from {', '.join(NEEDS)}.")
     if what in FOLDERS:
         check_folder(out, f"{what} export")
     else:
-        check_file(out)
+        check_file(out, build.input_files())
 
 
 def export(build: Build, what: str, out: Path, bundle: Path | None) -> None:

@@ -45,7 +45,7 @@ def _open(home: Path) -> dg.DagsterInstance:
         except Exception as error:  # each kind of storage has errors of its own
             raise InputError(
                 f"Dagster cannot start as {home / SETTINGS.name} sets it: {error.__cause__ or error}\n"
-                'For PostgreSQL, run pip install ".[service]", and write postgresql+psycopg2://.'
+                'For PostgreSQL, run pip install "castalia[service]", and write postgresql+psycopg2://.'
             ) from None
 
 

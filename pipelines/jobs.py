@@ -7,6 +7,9 @@ SELECTIONS = {
     "validate": [*STAGES, "outcomes", "validation_report"],
     "predict": ["events", "tokens", "predictions"],
     "sample": ["events", "tokens", "samples"],
+    "burden": ["events", "tokens", "burden_report"],
+    "study": [*STAGES, "vocabulary", "outcomes", "study_report"],
+    "forecast": ["events", "forecast_report"],
     "refresh": [
         *STAGES,
         "vocabulary",

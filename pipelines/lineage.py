@@ -1,7 +1,9 @@
 """What a bundle or a report was made from, in terms that may leave the site."""
 
 from importlib.metadata import version
+from typing import Any
 
+from etl.settings import named_files
 from etl.summary import Row
 from pipelines.build import Build
 from pipelines.errors import InputError
@@ -23,9 +25,21 @@ def lineage(build: Build) -> Row:
             commit.parents[1].relative_to(build.folder).as_posix(): int(commit.stem)
             for commit in commits
         },
-        "settings": build.site.model_dump(mode="json", exclude=WHERE_AND_WHEN),
+        "settings": public_settings(build.site),
         **code_version(),
     }
+
+
+def public_settings(site: Site) -> Row:
+    """Files go by their names alone: a path can give away a user, a host or a study."""
+    names = {str(file): file.name for file in named_files(site)}
+
+    def public(part: Any) -> Any:
+        if isinstance(part, dict):
+            return {name: public(value) for name, value in part.items()}
+        return [*map(public, part)] if isinstance(part, list) else names.get(part, part)
+
+    return public(site.model_dump(mode="json", exclude=WHERE_AND_WHEN))
 
 
 def code_version() -> Row:

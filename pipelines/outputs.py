@@ -1,7 +1,8 @@
 """Writing where a user asks: all at once, and never over what Castalia did not write."""
 
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -18,10 +19,9 @@ EXPLANATION, SIMILAR, FORECAST = "explanation", "list of similar people", "forec
 MAY_LEAVE = ("bundle", VALIDATION, POOLED, BURDEN, STUDY, FORECAST)  # others are person-level
 KEPT = [("models",), ("events",), ("tokens",), ("splits",)]
 OWN_COLUMNS = (
-    "source_id token risk",
-    "source_id subject_id time age_days token",
-    "source_id subject_id time age_days token value",
-    "source_id subject_id sex birth_date death_date split",
+    "source_id token risk( seen nearest)?"
+    "|source_id subject_id time age_days token( value)?( vector)?"
+    "|source_id subject_id sex birth_date death_date split"
 )
 STAYS = "This is person-level data. It stays on site."
 
@@ -47,12 +47,14 @@ def check_only_holds(out: Path, kind: str) -> None:
         )
 
 
-def check_file(out: Path) -> None:
-    """`out` must be new, or a Parquet file with the very columns of one that Castalia writes."""
+def check_file(out: Path, inputs: Iterable[Path]) -> None:
+    """`out` must be new, or a Parquet file like one that Castalia writes, and not among `inputs`."""
     _check_stays(out)
+    if out.exists() and any(file.exists() and out.samefile(file) for file in inputs):
+        raise InputError(f"{out} is one of the site's own files. Choose another name.")
     if out.is_dir():
         raise InputError(f"{out} is a folder, and one file is to be written there.")
-    if out.exists() and _columns(out) not in OWN_COLUMNS:
+    if out.exists() and not re.fullmatch(OWN_COLUMNS, _columns(out)):
         raise InputError(
             f"{out} is there already, and is not an earlier Parquet output. Choose another name."
         )
@@ -94,10 +96,10 @@ def _is_kept_by_a_workspace(out: Path) -> bool:
     return any(place[0] == "sites" and place[2:3] in KEPT for place in places)
 
 
-def _columns(file: Path) -> str | None:
+def _columns(file: Path) -> str:
     with suppress(pa.ArrowInvalid):
         return " ".join(pq.read_schema(file).names)
-    return None
+    return ""
 
 
 def _check_stays(out: Path) -> None:

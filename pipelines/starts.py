@@ -5,6 +5,7 @@ from datetime import date
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from etl.scoring import under_observation
 from etl.settings import AgeCutoff
@@ -24,10 +25,11 @@ class Starts:
     source_ids: pa.Array
     birth_dates: np.ndarray
     attrition: list[Row] = field(default_factory=list)
+    unlearnt: pa.Table | None = None  # subject_id and token of the diseases that `lives` lack
 
     def take(self, people: np.ndarray) -> "Starts":
         own = self.age[people], self.source_ids.take(people), self.birth_dates[people]
-        return Starts(self.lives.take(people), *own, self.attrition)
+        return Starts(self.lives.take(people), *own, self.attrition, self.unlearnt)
 
     def one(self, source_id: str) -> "Starts":
         if (place := self.source_ids.index(source_id.strip()).as_py()) < 0:
@@ -36,6 +38,14 @@ class Starts:
                 " Check the id, or choose an earlier day with `at`."
             )
         return self.take(np.array([place]))
+
+    def have_had(self, codes: tuple[str, ...]) -> np.ndarray:
+        lives, had = self.lives, np.zeros(len(self.age), bool)
+        had[lives.history.person[np.isin(lives.vocabulary.tokens, codes)[lives.tokens]]] = True
+        if self.unlearnt:
+            among = pc.is_in(self.unlearnt["token"], pa.array(codes, pa.string()))
+            had |= np.isin(lives.subject_ids, self.unlearnt["subject_id"].filter(among).to_numpy())
+        return had
 
     def some(self, people: int | None, seed: int) -> "Starts":
         return self.take(np.sort(np.random.default_rng(seed).permutation(len(self.age))[:people]))
@@ -59,12 +69,21 @@ class Starts:
             raise InputError(
                 f"Nobody of the bundle's ages is alive and followed at {build.site.name} {when}."
             )
+        tokens = scored.history["token"]
+        unlearnt = [
+            t
+            for t in tokens.unique().to_pylist()
+            if len(t) == 3 and t not in bundle.vocabulary.tokens
+        ]
         return cls(
             Lives.from_tables(bundle.vocabulary, scored.history),
             people["age"].to_numpy(),
             people["source_id"].combine_chunks(),
             people["birth_date"].to_numpy(),
             scored.attrition,
+            scored.history.select(["subject_id", "token"]).filter(
+                pc.is_in(tokens, pa.array(unlearnt, pa.string()))
+            ),
         )
 
     @classmethod

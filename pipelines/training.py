@@ -18,6 +18,7 @@ from expectations.court import judge, summon
 from expectations.verdict import Verdict
 from model.bundle import Bundle, Reach
 from model.lives import Lives
+from model.names import Names
 from model.presets import Choice
 from model.team import Team
 from model.vocabulary import Vocabulary
@@ -26,7 +27,8 @@ from pipelines.build import Build
 from pipelines.bundles import made_now, save_bundle
 from pipelines.disclosure import is_small, rounded
 from pipelines.errors import GateFailed, InputError
-from pipelines.lineage import lineage
+from pipelines.lineage import lineage, public_settings
+from pipelines.names import embed_names
 from pipelines.outputs import check_folder
 from pipelines.refresh.ledger import Ledger
 from pipelines.stage import key
@@ -73,6 +75,7 @@ def trained(
     minutes: float | None,
     steps: int | None,
     parent: Bundle | None = None,
+    names: Names | None = None,
 ) -> Iterator[Run]:
     """The run can be resumed until the caller has stored its bundle.
 
@@ -82,6 +85,8 @@ def trained(
     work = key(build.keys, choice, steps, weights, version("castalia"))
     checkpoints = build.workspace.folder("sites", build.site.name, "checkpoints")
     resume_file = checkpoints / f"{work}.safetensors"
+    text = build.site.text
+    names = names or (embed_names(text.model) if text.names and not team.rank else None)
     with nullcontext() if team.rank else FileLock(build.folder / "training.lock"):
         deadline = time.monotonic() + 60 * (minutes or math.inf) - SECONDS_TO_SAVE
         summon()  # for the bundle's gate
@@ -116,7 +121,7 @@ def trained(
             "threads": torch.get_num_threads(),
         }  # fmt: skip
         origin |= made_now() | {"training": run}
-        bundle = Bundle(network, training.vocabulary, reach, origin)
+        bundle = Bundle(network, training.vocabulary, reach, origin, names)
         if not (verdict := judge_bundle(bundle, build)).passed:
             raise GateFailed(verdict.message())
         yield Run(bundle, resume_file)
@@ -160,7 +165,7 @@ def cohort_settings(build: Build) -> dict[str, Any]:
     """The [cohort] table, with what was left to the data filled in."""
     facts, cohort = build["splits"].summary.facts, build.site.cohort
     deaths = total(build["events"].summary.counts["rows"], kind="death", dropped=None)
-    return cohort.model_dump(mode="json") | {
+    return public_settings(build.site)["cohort"] | {
         "deaths_complete": cohort.deaths_complete and deaths > 0,
         "data_end": facts["data_end"],
         "cutoff": facts["cutoff"],

@@ -1,7 +1,12 @@
 """A site's vocabulary, from the training people up to the cut-off and nothing else."""
 
-from etl.inputs import PREFIXES, latest_values
+import re
+
+import numpy as np
+
+from etl.inputs import PREFIXES, latest_values, some_vectors
 from etl.summary import Row
+from model.vectors import parse
 from model.vocabulary import SEX_TOKENS, Vocabulary, level_tokens
 from pipelines.build import Build
 from pipelines.bundles import make_vocabulary
@@ -14,21 +19,29 @@ FEWEST_BEYOND_AN_EDGE = 10
 def site_vocabulary(build: Build, without: tuple[str, ...] = ()) -> Vocabulary:
     counts, least = build["splits"].summary.counts, build.site.cohort.min_cases
     unwanted = (*SEX_TOKENS, *without)
-    common = [row for row in counts["train_context"] if not row["token"].startswith(unwanted)]
+    common = [r for r in counts["train_context"] if not any(u in r["token"] for u in unwanted)]
     context = [row["token"] for row in common if ":" not in row["token"]]
     inputs = [token for prefix in PREFIXES.values() for token in _commonest(common, prefix)]
-    edges = {}
-    if any(token.startswith(PREFIXES["measurements"]) for token in inputs):
+    carriers = [
+        row["token"]
+        for row in common
+        if re.fullmatch(r"\w+:vector(-\w+)?", row["token"]) and row["token"] not in inputs
+    ]
+    edges, vectors = {}, {}
+    if inputs or carriers:
         with build.reading("splits") as engine:
-            found = {row["token"]: _edges(row) for row in latest_values(engine, QUANTILES)}
-        edges = {token: found[token] for token in inputs if token in found}
-    for token in inputs:
+            vectors = {token: _scale(parse(some_vectors(engine, token))) for token in carriers}
+            if any(token.startswith(PREFIXES["measurements"]) for token in inputs):
+                found = {row["token"]: _edges(row) for row in latest_values(engine, QUANTILES)}
+                edges = {token: found[token] for token in inputs if token in found}
+    for token in (*inputs, *carriers):
         context += level_tokens(token, edges.get(token, []))
     return make_vocabulary(
         [row for row in counts["train_cases"] if row["cases"] >= least],
         context,
         repeats=build.site.tokens.occurrences == "all",
         edges=edges,
+        vectors=vectors,
     )
 
 
@@ -48,3 +61,12 @@ def _edges(row: Row) -> list[float]:
             if min(share, 1 - share) * row["people"] >= FEWEST_BEYOND_AN_EDGE
         }
     )
+
+
+def _scale(vectors: np.ndarray) -> list[list[float]]:
+    """Each number's centre and spread. The outermost people count as the next ones in."""
+    ordered = np.sort(vectors.astype(float), 0)
+    beyond = min(FEWEST_BEYOND_AN_EDGE, (len(ordered) - 1) // 4)
+    inner = ordered.clip(ordered[beyond], ordered[-1 - beyond])
+    spread = np.where(np.ptp(inner, 0) > 0, inner.std(0), 1)
+    return [[float(f"{value:.4g}") for value in each] for each in (inner.mean(0), spread)]

@@ -120,7 +120,11 @@ def moment(p, followed, cutoff):
         return plus(p.born, f"{cutoff['age']}y")
     days = [entry for entry, _ in followed]
     if cutoff["after"] != "entry":
-        days = [day for day, token in tokens(p) if token in cutoff["after"]]
+        days = [
+            day
+            for day, token in tokens(p)
+            if any(c[:3] <= token <= c[-3:] for c in cutoff["after"])
+        ]
     return plus(min(days), cutoff["by"]) if days else None
 
 

@@ -14,12 +14,13 @@ from tests.drawn import Site
 from tests.oracle import CUTOFF, DATA_END, DAY, as_tables, random_people
 
 SEEDS = st.integers(0, 2**32)
-INPUTS = ["measurements", "drugs", "procedures"]
+INPUTS = ["measurements", "drugs", "procedures", "vectors"]
+VECTORS = {"scan": {"table": "scans", "id": "person", "date": "date", "vector": "e"}}
 CUTOFFS = [
     CUTOFF,
     {"age": 60},
     {"after": "entry", "by": "18m"},
-    {"after": ["I21", "E11"], "by": "30d"},
+    {"after": ["I21", "E10-E14"], "by": "30d"},
 ]
 RULES = st.fixed_dictionaries(
     {
@@ -32,11 +33,11 @@ RULES = st.fixed_dictionaries(
 
 def built(folders, tables, inputs=(), **cohort):
     site = Site(folders.mktemp("site")).set(cohort={"data_end": DATA_END, **cohort})
-    return site.set(tokens={"inputs": inputs}).omop(**tables)
+    return site.set(tokens={"inputs": inputs}, vectors=VECTORS if inputs else {}).omop(**tables)
 
 
 def with_inputs(tables):
-    """A lab, a drug and a procedure on the day of each diagnosis, each by a rule of its own."""
+    """A lab, a drug, a procedure and a vector on the day of each diagnosis, each by a rule of its own."""
     rows = [{"person": row["person"], "date": row["date"]} for row in tables["condition"]]
     labs = [
         row | {"code": "LOINC/4548-4", "value": 40 + row["date"].year % 30, "unit": "mmol/mol"}
@@ -46,6 +47,7 @@ def with_inputs(tables):
         "measurement": tables["measurement"] + labs,
         "drug": [row | {"code": f"ATC/A{row['date'].year}"} for row in rows],
         "procedure": [row | {"code": f"CPT4/{row['date'].month}"} for row in rows],
+        "scans": [row | {"e": f"{row['date'].year / 7} -1e-{row['date'].day}"} for row in rows],
     }
 
 
@@ -56,10 +58,10 @@ def as_set(site, name):
         else ["person", "day", "age_days", "token"]
     )
     rows = [
-        tuple(row[column] for column in (*columns, "value") if column in row)
+        tuple(row[column] for column in (*columns, "value", "vector") if column in row)
         for row in site.table(name)
     ]
-    assert len(rows) == len(set(rows))
+    assert len(single := [row for row in rows if "scan:vector" not in row]) == len(set(single))
     return set(rows)
 
 

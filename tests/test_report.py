@@ -126,6 +126,7 @@ def test_no_figure_tells_one_hidden_case_from_three(demo, drawn, tmp_path):
         for row in summary["groups"].pop("mixed")["rivals"]:  # its AUCs move with who the cases are
             assert (row["cases"], row["predicted_over_observed"]) == (None, None)
     assert first.summary == second.summary
+    assert str(tmp_path) not in json.dumps(second.summary)
     for name in ("metrics.csv", "subgroups.csv"):
         assert table(first.report.with_name(name)) == table(second.report.with_name(name))
 

@@ -28,7 +28,7 @@ from pipelines.workspace import Workspace
 from tests import oracle
 from tests.conftest import THOROUGH, command, missing
 from tests.drawn import ANYTHING_PASSES, EXAMPLES, Site
-from tests.test_properties import CUTOFFS, INPUTS, RULES, SEEDS, with_inputs
+from tests.test_properties import CUTOFFS, INPUTS, RULES, SEEDS, VECTORS, with_inputs
 
 pytest.importorskip("pyspark", reason="the extra `spark` is not installed")
 from benchmarks import cluster
@@ -99,8 +99,9 @@ def test_random_people(tmp_path_factory, workspace, cutoff, follow_up, seed, rul
     cohort = rules | {"cutoff": cutoff, "follow_up": follow_up, "data_end": oracle.DATA_END}
     tokens = {"occurrences": "all", "inputs": INPUTS} if follow_up == "contacts" else {}
     site = Site(tmp_path_factory.mktemp("site")).set(cohort=cohort, tokens=tokens)
+    site.set(vectors=VECTORS if tokens else {})
     tables = with_inputs(oracle.as_tables(oracle.random_people(seed)))
-    assert_same(site.omop(**tables), workspace, ["tokens", "splits"])
+    assert_same(site.omop(**tables), workspace, STAGES if tokens else ["tokens", "splits"])
 
 
 def test_sparks_events_are_meds_and_a_difference_would_show(site, workspace, tmp_path):

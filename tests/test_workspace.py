@@ -105,6 +105,16 @@ def test_outputs_replace_only_earlier_outputs(site, tmp_path):
     assert (tmp_path / "meds/notes.txt").read_text() == "mine"
 
 
+def test_an_export_never_replaces_a_table_of_the_extract(site):
+    own = site.omop().extract / "subjects.parquet"
+    castalia.export(site.file, "subjects", own, workspace=site.workspace)
+    people = {"table": "subjects", "id": "source_id", "sex": "sex", "birth": "birth_date"}
+    diagnoses = {"table": "subjects", "id": "source_id", "dates": {"birth_date": "Q90"}}
+    site.set(source="tables", tables={"people": people, "diagnoses": [diagnoses]})
+    with pytest.raises(InputError, match="the site's own files"):
+        castalia.export(site.file, "subjects", own, workspace=site.workspace)
+
+
 def test_the_token_export_whatever_the_time_zone(site, tmp_path):
     site.omop(
         condition="person | date | code \n 1 | 1950-01-11 | ICD10/A00",

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 import castalia as api
-from castalia.analyses import LANGUAGE_MODEL
 from castalia.cli.options import (
     Age,
     AnySite,
@@ -79,7 +78,7 @@ def burden(
 def study(
     site: Site,
     what: Annotated[
-        str, typer.Argument(help="scaling, ablations, occurrences, futures or synthetic.")
+        str, typer.Argument(help="scaling, ablations, occurrences, futures, synthetic or names.")
     ],
     out: Out,
     preset: Annotated[str, typer.Option(help="As for `train`.")] = "default",
@@ -98,8 +97,8 @@ def forecast(
     lead: Annotated[str, typer.Option(help="How far ahead, such as 6m or 1y.")] = "1y",
     minutes: Annotated[float, typer.Option(help="Of training, for all models together.")] = 10,
     model: Annotated[
-        str, typer.Option(help="A name at Hugging Face, or a folder.")
-    ] = LANGUAGE_MODEL,
+        str | None, typer.Option(help="A folder, or a name at Hugging Face. Else distilgpt2.")
+    ] = None,
     seed: Seed = 0,
     workspace: Workspace = None,
 ) -> None:

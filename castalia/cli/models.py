@@ -1,7 +1,7 @@
 """The commands that make a model, judge it and use it."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -106,33 +106,40 @@ def predict(
     horizon: Horizon = "1y",
     history: History = None,
     age: Age = None,
+    ask: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Only this code, group (I20-I25,I63) or disease's name. It can be repeated."
+        ),
+    ] = None,
+    text_model: Annotated[
+        str | None,
+        typer.Option(help="The folder of the bundle's text model, to ask by name offline."),
+    ] = None,
     top: Annotated[int, typer.Option(min=1, help="How many of its risks to print.")] = 15,
     futures: Annotated[int | None, typer.Option(help="Simulate so many for each person.")] = None,
     seed: Seed = 0,
     workspace: Workspace = None,
 ) -> None:
     """Give each person's risk of each disease. It is person-level, and stays on site."""
+    shared: dict[str, Any] = {
+        "horizon": horizon, "ask": ask or (), "text_model": text_model, "futures": futures, "seed": seed,
+    }  # fmt: skip
     if site and at and out and history is None and age is None:
-        predicted = api.predict(
-            bundle,
-            site,
-            out,
-            at=at,
-            horizon=horizon,
-            futures=futures,
-            seed=seed,
-            workspace=workspace,
-        )
-        for reason, people in predicted.left_out.items():
-            print(f"Left out, {reason}: {people:,}")
-        print(f"Risks of {predicted.people:,} people, which stay on site: {predicted.file}")
+        predicted = api.predict(bundle, site, out, at=at, workspace=workspace, **shared)
+        left_out = (f"Left out, {reason}: {n:,}" for reason, n in predicted.left_out.items())
+        done = f"Risks of {predicted.people:,} people, which stay on site: {predicted.file}"
+        print(*predicted.notes, *left_out, done, sep="\n")
     elif history is not None and age is not None and not (site or at or out):
-        risks = api.predict_history(
-            bundle, history, age=age, horizon=horizon, futures=futures, seed=seed
-        )
+        risks = api.predict_history(bundle, history, age=age, **shared)
         print(f"Risk within {horizon} of age {age:g}:")
-        for row in risks[:top]:
-            print(f"{row.risk:7.2%}  {row.token:5}  {row.title}")
+        for row in risks if ask else risks[:top]:
+            unseen = f"(never seen in training; the nearest that was: {row.nearest})" * (
+                not row.seen
+            )
+            print(f"{row.risk:7.2%}  {row.token:5} ", *filter(None, [row.title, unseen]))
+        if ask and len(risks) < len(set(ask)):
+            print("What the history holds already gets no risk.")
     else:
         raise InputError("Give either SITE.toml with --at and --out, or --history with --age.")
 

@@ -24,4 +24,4 @@ def open_engine(scratch: Path, compute: Compute, spill: Path) -> Engine:
 
 def demand_spark() -> None:
     if not all(map(find_spec, ["pyspark", "delta", "sqlglot"])):
-        raise ExtractError('Spark is an extra. In the clone, run: pip install ".[spark]"')
+        raise ExtractError('Spark is an extra. Run: pip install "castalia[spark]"')

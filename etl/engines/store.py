@@ -20,7 +20,7 @@ TEXT_BYTES_PER_EVENT = 100
 
 class EventStore(ABC):
     @abstractmethod
-    def add(self, query: str) -> None:
+    def add(self, query: str, has_long_rows: bool = False) -> None:
         """Keeps rows of OWN, TALLIED, `noted` and `bucket`, which is NULL if they are dropped.
 
         Of all rows so far, the view `tally` then has each value of TALLIED with its count `rows`,

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+YEAR = 365.25
+
 
 class Disease(NamedTuple):
     category: str
@@ -106,3 +108,20 @@ LINKS: dict[str, dict[str, float]] = {
     "N39": {"A41": 2.5},
     "N40": {"N39": 3, "C61": 2},
 }  # fmt: skip
+
+# Where cancers are five times as common, and their spread is recorded by its site.
+AT_A_CANCER_CENTRE = (
+    *(
+        d._replace(per_thousand=5 * d.per_thousand) if "C" < d.category < "C77" else d
+        for d in DISEASES
+    ),
+    Disease("C77", 0.3, 1.1, fatal=1.5),
+    Disease("C79", 0.2, 1.2, fatal=5.0),
+)
+SPREAD: dict[str, dict[str, float]] = LINKS | {
+    "C18": LINKS["C18"] | {"C77": 40, "C79": 8},
+    "C34": LINKS["C34"] | {"C77": 60, "C79": 60},
+    "C50": LINKS["C50"] | {"C77": 50, "C79": 15},
+    "C61": LINKS["C61"] | {"C77": 10, "C79": 40},
+    "C77": {"C78": 4, "C79": 4},
+}

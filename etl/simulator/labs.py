@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from etl.simulator.diseases import DISEASES
+from etl.simulator.diseases import DISEASES, YEAR
 
-YEAR = 365.25
 YEARS_OF_WARNING = 3  # a lab's rise towards the onset of its disease has this time constant
 TREATED, TAKEN_IF_WELL, TAKEN_IF_ILL = 0.7, 0.15, 0.7
 UNIT_IS_SI = 0.3

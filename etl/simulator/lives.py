@@ -1,18 +1,16 @@
 """Lives, and what a health system comes to know of them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
-from etl.simulator.diseases import DEATH, DISEASES, LINKS
+from etl.simulator.diseases import AT_A_CANCER_CENTRE, DEATH, DISEASES, LINKS, SPREAD, YEAR, Disease
 from etl.simulator.labs import take_labs
 
-YEAR = 365.25
-OUTCOMES = (*DISEASES, DEATH)
 NEVER = 1 << 20
-HIGHEST_LOG_RATIO = 3.5
 
 
 @dataclass(frozen=True)
@@ -26,11 +24,17 @@ class System:
     mean_bmi: float
     asks_habits: bool
     coding_spread: float  # how far its rates of each disease stray from the world's
+    highest_log_ratio: float = 3.5  # that earlier diseases put on a rate
+    diseases: tuple[Disease, ...] = DISEASES
+    links: Mapping[str, Mapping[str, float]] = field(default_factory=lambda: LINKS)
 
 
 NORTH = System("2005-01-01", "2024-12-31", (1925, 2004), 1.5, 0.015, 0.20, 26.0, True, 0.0)
 SOUTH = System("2009-01-01", "2024-12-31", (1930, 1990), 1.1, 0.035, 0.26, 27.5, False, 0.2)
 EAST = System("2000-01-01", "2023-12-31", (1925, 1995), 0.9, 0.005, 0.17, 25.0, False, 0.2)
+CANCER_CENTRE = replace(
+    NORTH, births=(1930, 1970), highest_log_ratio=6.5, diseases=AT_A_CANCER_CENTRE, links=SPREAD
+)
 
 
 @dataclass(frozen=True)
@@ -93,33 +97,34 @@ def _live(
     traits: np.ndarray,
 ) -> np.ndarray:
     """[person, outcome]: the day of onset. People fall ill before they enter, but do not die."""
-    index = {outcome.category: i for i, outcome in enumerate(OUTCOMES)}
-    links = np.zeros((len(OUTCOMES), len(OUTCOMES)), np.float32)
-    links[:, -1] = np.log([outcome.fatal for outcome in OUTCOMES])
-    for cause, effects in LINKS.items():
+    outcomes = (*system.diseases, DEATH)
+    index = {outcome.category: i for i, outcome in enumerate(outcomes)}
+    links = np.zeros((len(outcomes), len(outcomes)), np.float32)
+    links[:, -1] = np.log([outcome.fatal for outcome in outcomes])
+    for cause, effects in system.links.items():
         links[index[cause], [index[effect] for effect in effects]] = np.log([*effects.values()])
-    base = np.log([outcome.per_thousand / 1000 for outcome in OUTCOMES])
-    base += rng.normal(0, system.coding_spread, len(OUTCOMES))
-    by_trait = np.log([[o.male, o.obese, o.smoker, o.drinker] for o in OUTCOMES])
+    base = np.log([outcome.per_thousand / 1000 for outcome in outcomes])
+    base += rng.normal(0, system.coding_spread, len(outcomes))
+    by_trait = np.log([[o.male, o.obese, o.smoker, o.drinker] for o in outcomes])
     own = (base + traits @ by_trait.T).astype(np.float32)
-    for i, only in enumerate(outcome.only for outcome in OUTCOMES):
+    for i, only in enumerate(outcome.only for outcome in outcomes):
         if only:
             own[(traits[:, 0] > 0) != (only == "male"), i] = -np.inf
-    by_age = (np.log([outcome.per_decade for outcome in OUTCOMES]) / 10).astype(np.float32)
+    by_age = (np.log([outcome.per_decade for outcome in outcomes]) / 10).astype(np.float32)
 
     onsets, burden = np.full(own.shape, NEVER, np.int32), np.zeros_like(own)
     opens, closes = _day(system.opens), _day(system.closes)
     edges = [*range(opens - 40 * 365, opens, 2 * 365), *range(opens, closes + 183, 183)]
     for start, end in pairwise(edges):
         years = (((start + end) / 2 - birth) / YEAR - 60).astype(np.float32)
-        rates = np.exp(own + by_age * years[:, None] + np.minimum(burden, HIGHEST_LOG_RATIO))
+        rates = np.exp(own + by_age * years[:, None] + np.minimum(burden, system.highest_log_ratio))
         rates *= ((birth < start) & (onsets[:, -1] == NEVER))[:, None] * np.float32(
             (end - start) / YEAR
         )
         falls_ill = rng.random(rates.shape, np.float32) < -np.expm1(-rates)
         person, outcome = np.nonzero(falls_ill & (onsets == NEVER))
         day = rng.integers(start, end, len(person))
-        counts = (outcome < len(DISEASES)) | (day > entry[person])
+        counts = (outcome < len(system.diseases)) | (day > entry[person])
         person, outcome = person[counts], outcome[counts]
         onsets[person, outcome] = day[counts]
         np.add.at(burden, person, links[outcome])
@@ -137,7 +142,7 @@ def _attend(
     ill, disease = np.nonzero(onsets <= exit_[:, None])
     onset = onsets[ill, disease].astype(int)
     is_new = onset >= entry[ill]
-    is_acute = np.array([d.acute for d in DISEASES])[disease] & is_new
+    is_acute = np.array([d.acute for d in system.diseases])[disease] & is_new
 
     # Routine visits, a stay for each acute illness, and a visit soon after most other onsets.
     routine = np.repeat(
@@ -164,7 +169,9 @@ def _attend(
     found = np.flatnonzero(first < past_last)
     again = np.repeat(found, rng.poisson(0.15 * (past_last - first)[found]))
     visit = np.append(first[found], rng.integers(first[again], past_last[again]))
-    categories = pa.array([d.category for d in DISEASES]).take(disease[np.append(found, again)])
+    categories = pa.array([d.category for d in system.diseases]).take(
+        disease[np.append(found, again)]
+    )
     return (
         pa.table(
             {"person": person, "start": _dates(start), "end": _dates(end), "inpatient": inpatient}

@@ -28,6 +28,8 @@ RECORD_COLUMNS = {
     "dropped": "VARCHAR",  # any other reason why it is
     "changed": "VARCHAR",  # what was done to the row that a user should hear of
 }
+# A vector may be dated at any time, so adding some must not change who is followed.
+IS_CONTACT = "kind NOT IN ('sex', 'birth', 'death', 'vector')"
 NO_PARTNER = "no single row to join it to"  # such as a diagnosis without its contact
 AWAITS_VISIT = "waits for the end of its visit"  # as `dropped`; see `Queries.visit_ends`
 UNDATED_DEATH = "dead, but no date of death"

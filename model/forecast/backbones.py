@@ -47,7 +47,7 @@ class LanguageModel(nn.Module):
 
 def demand_extra() -> None:
     if not all(map(find_spec, ["transformers", "captum"])):
-        raise ModelError('Forecasts are an extra. In the clone, run: pip install ".[language]"')
+        raise ModelError('Forecasts are an extra. Run: pip install "castalia[language]"')
 
 
 def _load(name: str, pretrained: bool) -> Any:

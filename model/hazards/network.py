@@ -17,6 +17,7 @@ from model.network import Network, Outlook
 from model.packing import Packing
 from model.sequences import Sequences
 from model.shape import Shape
+from model.vectors import changes_of_mean
 from model.vocabulary import Vocabulary
 from model.walk import Start
 
@@ -24,6 +25,7 @@ TIME_SCALES = (7, 30, 120, YEAR, 3 * YEAR, 10 * YEAR)
 FADING_DAYS = 2 * YEAR
 MIDDLE_AGE = 75 * YEAR
 TALLY_GAIN = 4
+VECTOR_GAIN = 1.0
 
 
 class States(NamedTuple):
@@ -64,9 +66,19 @@ class HazardNetwork(Network):
         self.company = nn.Linear(2 * width, 1)  # the log odds of a further diagnosis that day
         # What a log rate gains once its disease has been had, where repeats are tokens.
         self.again = nn.Parameter(torch.zeros(self.outcomes), requires_grad=vocabulary.repeats)
+        self.readers = nn.ModuleDict(
+            {
+                token: nn.Linear(len(centre), width, bias=False)
+                for token, (centre, _) in vocabulary.vectors.items()
+            }
+        )
         for weight in (self.lasting.weight, self.fading.weight):
             nn.init.normal_(weight, std=0.02)
-        for weight in (*self.head_out.parameters(), self.company.weight):
+        for weight in (
+            *self.head_out.parameters(),
+            *self.readers.parameters(),
+            self.company.weight,
+        ):
             nn.init.zeros_(weight)
         nn.init.constant_(self.company.bias, -30)
 
@@ -89,14 +101,29 @@ class HazardNetwork(Network):
     def read(self, lives: Lives) -> States:
         tokens, ages = self.tensor(lives.tokens, torch.long), self.tensor(lives.ages)
         packing = Packing(lives.history.counts, self.device, self.shape.window)
-        return States(self.transformer(tokens, ages, packing.attend), *self.sums(lives))
+        attended = self.transformer(tokens, ages, packing.attend, added=self.embed_vectors(lives))
+        return States(attended, *self.sums(lives))
+
+    def embed_vectors(self, lives: Lives, as_changes: bool = False) -> Tensor | None:
+        """[row, feature]: of each vector, or of its change to the mean of the life's so far."""
+        if not self.readers:
+            return None
+        embedded = torch.zeros(len(lives.tokens), self.shape.width, device=self.device)
+        for token, reader in self.readers.items():
+            rows, numbers = lives.vectors_of(token)
+            if as_changes:
+                numbers = changes_of_mean(lives.history.person[rows], numbers)
+            own = reader(self.tensor(numbers)) * VECTOR_GAIN / numbers.shape[1] ** 0.5
+            embedded = embedded.index_add(0, self.tensor(rows, torch.long), own)
+        return embedded
 
     def sums(self, lives: Lives) -> tuple[Tensor, Tensor]:
         tokens, is_first = self.tensor(lives.tokens, torch.long), self.tensor(lives.is_first)
         lasting, fading = self._terms(tokens, is_first)
-        if (
-            self.vocabulary.edges
-        ):  # so that the sums hold a measurement's latest level, and its change
+        # The sums hold the mean of a kind's vectors, and the latest level of a measurement.
+        if (changes := self.embed_vectors(lives, as_changes=True)) is not None:
+            lasting, fading = lasting + changes, fading + changes
+        if self.vocabulary.edges:
             replaced = self.tensor(lives.replaced, torch.long)
             old_lasting, old_fading = self._terms(replaced.clamp(min=0), replaced >= 0)
             lasting, fading = lasting - old_lasting, fading - old_fading

@@ -27,7 +27,8 @@ class HazardWalk(Walk):
         super().__init__(network, start, network.again.exp() * network.vocabulary.repeats)
         self.network, lives = network, start.lives
         tokens, ages = network.tensor(lives.tokens, torch.long), network.tensor(lives.ages)
-        attended = self.cache.read(tokens, ages, lives.history.counts, self.person)
+        added = network.embed_vectors(lives)
+        attended = self.cache.read(tokens, ages, lives.history.counts, self.person, added)
         last = network.tensor(lives.history.starts + lives.history.counts - 1, torch.long)
         rest = torch.cat([*network.sums(lives), ages[:, None]], 1)[last[self.person]]
         self.known = self.latest = torch.cat([attended, rest], 1)

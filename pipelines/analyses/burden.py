@@ -22,7 +22,7 @@ from pipelines.build import Build
 from pipelines.disclosure import rounded
 from pipelines.errors import InputError
 from pipelines.lineage import lineage
-from pipelines.outputs import BURDEN
+from pipelines.outputs import BURDEN, check_folder
 from pipelines.reports import charts
 from pipelines.reports.tables import flat
 from pipelines.sampling import check_total
@@ -31,11 +31,19 @@ from pipelines.validation.people import Panel, home_salts
 from pipelines.validation.subgroups import EVERYONE, decade, levels_of
 
 BACK_TEST_YEARS, BACK_TEST_PEOPLE, CHARTED = 3, 50_000, 8
+MOST_YEARS, MOST_REPLICATES = 30, 100
+
+
+def check_burden(years: int, futures: int, out: Path) -> None:
+    if not (1 <= years <= MOST_YEARS and 2 <= futures <= MOST_REPLICATES):
+        raise InputError(f"years must be 1 to {MOST_YEARS}, and futures 2 to {MOST_REPLICATES}.")
+    check_folder(out, BURDEN)
 
 
 def write_burden(
     build: Build, bundle: Bundle, years: int, by: str, futures: int, seed: int, out: Path
 ) -> None:
+    check_burden(years, futures, out)
     starts, outcomes = Starts.of_site(build, bundle, build.data_end), bundle.vocabulary.outcomes
     check_total(len(starts.age) * futures)
     levels, group = levels_of(_values(build, starts, by)), np.zeros(len(starts.age), int)

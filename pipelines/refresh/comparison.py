@@ -11,14 +11,13 @@ from etl.splits import resolve_cutoff
 from etl.summary import Row
 from model.bundle import Bundle
 from model.errors import ModelError
-from model.evaluation.cohort import Cohort
 from model.evaluation.estimates import Estimate
 from model.evaluation.result import Evaluation, evaluate
-from model.risk import in_batches, model_risks
 from pipelines import progress
 from pipelines.build import Build, by_rules_of
 from pipelines.errors import GateFailed
 from pipelines.refresh.ledger import Decision
+from pipelines.validation.judging import risks_of
 from pipelines.validation.people import as_cohort, home_salts
 
 AUC_MARGIN, MOST_LOST = 0.01, 0.05
@@ -146,18 +145,14 @@ def _evaluate(build: Build, candidate: Bundle, current: Bundle) -> Evaluation:
     place = np.array([theirs.get(o.token, -1) for o in candidate.vocabulary.outcomes])
 
     def score(people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        own, other = (_risks(b, c.take(people)) for b, c in zip(both, cohorts, strict=True))
+        own, other = (
+            risks_of(b.network, c.take(people)) for b, c in zip(both, cohorts, strict=True)
+        )
         return own, other[:, place]
 
     with progress.step(f"{build.site.name}: comparing"):
         wanted = candidate.vocabulary.learnt & (place >= 0)
         return evaluate(cohorts[0], score, wanted, CASES_OF_A_DISEASE)
-
-
-def _risks(bundle: Bundle, cohort: Cohort) -> np.ndarray:
-    risks = np.empty((len(cohort), bundle.network.outcomes), np.float32)
-    when = cohort.age, cohort.start, cohort.end
-    return in_batches(model_risks, bundle.network, cohort.history, *when, out=risks)
 
 
 def _ratios(evaluation: Evaluation, outcomes: np.ndarray) -> Ratios:

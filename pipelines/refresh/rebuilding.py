@@ -14,7 +14,8 @@ from pipelines.lineage import build_behind
 from pipelines.outputs import VALIDATION, check_folder
 from pipelines.refresh.erasure import LOST, lost_training_people
 from pipelines.refresh.ledger import Ledger
-from pipelines.validation.stored import SUMMARY, StoredReport
+from pipelines.site import load_site
+from pipelines.validation.stored import NEED_HOME, SUMMARY, StoredReport
 from pipelines.workspace import Workspace
 
 
@@ -60,7 +61,9 @@ def _rebuild_bundle(workspace: Workspace, folder: Path, out: Path) -> bool:
     parent = run["started_from"] and _stored_bundle(workspace, run["started_from"])
     torch.set_num_threads(run["threads"])  # sums are rounded by how they are shared out
     try:
-        with training.trained(build, choice, None, run["step"], parent) as again:
+        with training.trained(
+            build, choice, None, run["step"], parent, Bundle.load(folder).names
+        ) as again:
             save_bundle(again.bundle, out)
     finally:
         torch.set_num_threads(threads)
@@ -76,11 +79,15 @@ def _rebuild_report(workspace: Workspace, folder: Path, out: Path, bundle: Path 
     frozen = Bundle.load(bundle) if bundle else _stored_bundle(workspace, original.weights)
     if frozen.origin["weights_sha256"] != original.weights:
         raise InputError(f"{folder} is the report of another bundle than {bundle}.")
+    if (asked := build.site.validation).people:  # a report has only its name
+        today = load_site(workspace.site_file(build.site.name)).validation.people
+        asked = asked.model_copy(update={"people": today or asked.people})
+        build.site = build.site.model_copy(update={"validation": asked})
     write_validation(build, frozen, out, None, None)
-    # Its empty cells are those that only a report from the bundle's home can fill.
-    return all(
-        cell in ("", original.metrics.get(token, {}).get(column))
-        for token, row in StoredReport.load(out).metrics.items()
+    again = StoredReport.load(out).metrics
+    return again.keys() == original.metrics.keys() and all(
+        column in NEED_HOME or cell == original.metrics[token].get(column)
+        for token, row in again.items()
         for column, cell in row.items()
     )
 

@@ -12,6 +12,7 @@ from pipelines.disclosure import is_small, rounded, shown
 from pipelines.reports.tables import flat, interval_columns
 from pipelines.reports.wording import calibration_verdict
 from pipelines.validation.figures import aucs, plain
+from pipelines.validation.stored import NEED_HOME
 
 COLUMNS = (
     *("token", "title", "status", "at_risk", "cases", "predicted", "observed"),
@@ -19,8 +20,7 @@ COLUMNS = (
     *("calibration", "chapter", "pooled_auc", "average_precision", "brier", "baseline_brier"),
     *interval_columns("slope"),
     *("incidence_ratio", "prevalence", "next_event_auc"),
-    *interval_columns("change_from_home"),
-    *("home_auc", "prevalence_ratio"),
+    *NEED_HOME,
 )
 
 

@@ -1,5 +1,6 @@
 """A network's risks for a cohort, judged against age and sex."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,15 @@ from model.risk import baseline_risks, in_batches, model_risks
 from pipelines.progress import Update
 
 
+def risks_of(
+    network: Network, cohort: Cohort, risks: Callable[..., np.ndarray] = model_risks
+) -> np.ndarray:
+    """[person, outcome or group], within each one's window."""
+    groups, when = cohort.groups, (cohort.age, cohort.start, cohort.end)
+    out = np.empty((len(cohort), network.outcomes if groups is None else len(groups)), np.float32)
+    return in_batches(risks, network, cohort.history, *when, out=out, groups=groups)
+
+
 @dataclass(frozen=True)
 class Judge:
     network: Network
@@ -19,13 +29,8 @@ class Judge:
     min_cases: int
 
     def risks(self, cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
-        """The model's and the baseline's, [person, outcome]."""
-        outcomes = len(self.wanted if cohort.groups is None else cohort.groups)
-        both = np.empty((2, len(cohort), outcomes), np.float32)
-        when = cohort.age, cohort.start, cohort.end
-        for out, risks in zip(both, (model_risks, baseline_risks), strict=True):
-            in_batches(risks, self.network, cohort.history, *when, out=out, groups=cohort.groups)
-        return both[0], both[1]
+        """The model's and the baseline's."""
+        return risks_of(self.network, cohort), risks_of(self.network, cohort, baseline_risks)
 
     def evaluate(
         self, cohort: Cohort, curves: Curves | None = None, update: Update | None = None

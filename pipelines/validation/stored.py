@@ -12,6 +12,7 @@ from pipelines.workspace import read_json
 
 FORMAT = 2
 SUMMARY, METRICS = "summary.json", "metrics.csv"
+NEED_HOME = (*interval_columns("change_from_home"), "home_auc", "prevalence_ratio")
 POOLED_FIGURES = {
     "mean_auc": "Mean AUC within age and sex",
     "mean_lead": "Lead over age and sex",

@@ -97,9 +97,11 @@ class DuckDB(Engine):
         return self._db.sql(query).to_arrow_table()
 
     @guarded
-    def stream(self, query: str, use: Callable[[pa.RecordBatchReader], None]) -> None:
+    def stream(
+        self, query: str, use: Callable[[pa.RecordBatchReader], None], rows: int | None = None
+    ) -> None:
         """Hands over the rows in the query's order, a few at a time."""
-        use(self._db.sql(query).to_arrow_reader(ROWS_PER_BATCH))
+        use(self._db.sql(query).to_arrow_reader(rows or ROWS_PER_BATCH))
 
     def open_csv(self, name: str, files: Sequence[Path], layout: CsvLayout) -> None:
         self._inputs += files

@@ -24,7 +24,7 @@ from etl.engines.store import DESCRIBING, OWN, TALLIED, EventStore, with_descrip
 if TYPE_CHECKING:
     from etl.engines.duck.engine import DuckDB
 
-ROWS_PER_GROUP = 245_760
+ROWS_PER_GROUP, LONG_ROWS_PER_BATCH = 245_760, 2048
 
 
 class ArrowStore(EventStore):
@@ -33,9 +33,9 @@ class ArrowStore(EventStore):
         self._runs, self._tally = Runs(self._folder), Tally(TALLIED)
         self._noted: list[Path] = []
 
-    def add(self, query: str) -> None:
+    def add(self, query: str, has_long_rows: bool = False) -> None:
         self._noted.append(self._folder / f"noted-{len(self._noted)}.parquet")
-        self._engine.stream(query, self._take_in)
+        self._engine.stream(query, self._take_in, LONG_ROWS_PER_BATCH if has_long_rows else None)
         self._engine.load("tally", self._tally.table())
         self._engine.open_parquet("noted", self._noted)
 

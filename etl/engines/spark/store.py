@@ -18,7 +18,7 @@ class SparkStore(EventStore):
         self._engine = engine
         self._tables: list[str] = []
 
-    def add(self, query: str) -> None:
+    def add(self, query: str, has_long_rows: bool = False) -> None:
         engine, tallied = self._engine, ", ".join(TALLIED)
         self._tables.append(f"staged_{len(self._tables)}")
         engine.table(self._tables[-1], query)
