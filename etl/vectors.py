@@ -6,6 +6,7 @@ Such a record's `text_value` is a JSON list of numbers.
 import re
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -34,8 +35,7 @@ Encoder = Callable[[pa.RecordBatch], tuple[pa.ListArray, np.ndarray]]
 
 
 def tables(site: Site) -> list[Table]:
-    """Those that lie in the extract."""
-    return [_table(name, given) for name, given in site.vectors.items() if given.table]
+    return [_table(name, given) for name, given in site.vectors.items()]
 
 
 def read_vectors(reader: Reader) -> list[str]:
@@ -43,8 +43,7 @@ def read_vectors(reader: Reader) -> list[str]:
     text_encoder, queries = cache(lambda: TextEncoder(reader.site.text.model)), []
     for name, given in reader.site.vectors.items():
         table = _table(name, given)
-        rows = reader.read_file(table, given.file) if given.file else reader.read(table)
-        if not rows:
+        if not (rows := reader.read(table)):
             continue  # the reader has said why
         if not (own := _own_columns(rows, given)):
             reader.problems.append(f"The table {table.name} has no column like {given.vector}.")
@@ -81,9 +80,8 @@ def read_vectors(reader: Reader) -> list[str]:
 def _table(name: str, given: VectorTable) -> Table:
     own = column_name(given.vector or given.text or "")
     keys: dict[str, Kind] = {column_name(given.id): "id", column_name(given.date): "time"}
-    if "*" in own:
-        return Table(given.table or name, keys, {own: "number"}, needed=True)
-    return Table(given.table or name, {**keys, own: "text"}, needed=True)
+    table = Table(given.table or name, {**keys, own: "text"}, needed=True, path=given.file)
+    return replace(table, required=keys, optional={own: "number"}) if "*" in own else table
 
 
 def _own_columns(rows: Rows, given: VectorTable) -> list[str]:

@@ -1,7 +1,7 @@
 """A site's stages as its extract and settings stand now, and the gates between them."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import date
@@ -144,6 +144,10 @@ class Build:
         if not verdict.passed:
             error = InputError if verdict.bad_input else GateFailed
             raise error(f"{self.site.name}: {verdict.message()}")
+
+    def demand_judged(self, gates: Iterable[str]) -> None:
+        for gate in filter(self.is_judged, gates):
+            self.demand(gate)
 
     @contextmanager
     def reading(self, last: str) -> Iterator["DuckDB"]:

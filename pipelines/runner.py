@@ -77,8 +77,7 @@ class Runner:
 
     def _raise_for_gates(self, gates: list[str]) -> None:
         try:
-            for gate in filter(self.build.is_judged, gates):
-                self.build.demand(gate)
+            self.build.demand_judged(gates)
         except CastaliaError as error:
             raise type(error)(
                 f"{error}\nData report: {self.build.folder / FAILED_REPORT}"

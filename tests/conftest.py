@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,10 +13,13 @@ from tests.drawn import Site
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run two at a time
 
 ROOT = Path(__file__).parents[1]
+CASTALIA = Path(sys.executable).with_name("castalia")
 SHARED = ROOT.parent / "shared"
 SLOWEST = [
     "test_spark",
     "test_analyses",
+    "test_guides",
+    "test_asking",
     "test_service",
     "test_public_omop",
     "test_kills",
@@ -59,8 +63,7 @@ def shared():
     return SHARED
 
 
-def command(*arguments, cwd=None, env=None):
-    program = Path(sys.executable).with_name("castalia")
+def command(*arguments, cwd=None, env=None, program=CASTALIA):
     return subprocess.run(
         [program, *map(str, arguments)],
         cwd=cwd,
@@ -70,16 +73,44 @@ def command(*arguments, cwd=None, env=None):
     )
 
 
+def install(package, environment):
+    """Into an empty environment, without extras. Returns its command."""
+    for words in [
+        ["venv", "--clear", "--python", sys.executable, environment],
+        ["pip", "install", "--python", environment, package],
+    ]:
+        subprocess.run(["uv", "--quiet", "--no-config", *words], check=True)
+    return environment / "bin/castalia"
+
+
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory, worker_id):
-    """The folder of one `castalia demo`, run once for all workers beside a model.py of its own."""
+def for_all_workers(tmp_path_factory, worker_id):
     base = tmp_path_factory.getbasetemp()
-    folder = (base if worker_id == "master" else base.parent) / "demo"
+    return base if worker_id == "master" else base.parent
+
+
+@pytest.fixture(scope="session")
+def installed(for_all_workers):
+    """The command, as a wheel of this checkout installs it."""
+    if not shutil.which("uv"):
+        missing("installing needs uv")
+    folder = for_all_workers / "installed"
+    with FileLock(folder.with_suffix(".lock")):
+        if not (program := folder / "env/bin/castalia").exists():
+            subprocess.run(["uv", "build", "--quiet", "--wheel", "-o", folder, ROOT], check=True)
+            install(next(folder.glob("*.whl")), folder / "env")
+    return program
+
+
+@pytest.fixture(scope="session")
+def demo(for_all_workers, installed):
+    """The folder of one `castalia demo`, from the wheel, run beside a model.py of its own."""
+    folder = for_all_workers / "demo"
     with FileLock(folder.with_suffix(".lock")):
         if not (folder / "output.txt").exists():
             folder.mkdir(exist_ok=True)
             (folder / "model.py").write_text("raise SystemExit('the wrong model was imported')")
-            run = command("demo", "--people", 15_000, cwd=folder)
+            run = command("demo", "--people", 15_000, cwd=folder, program=installed)
             assert run.returncode == 0, run.stderr
             (folder / "output.txt").write_text(run.stdout)
     return folder / "castalia-demo"

@@ -108,6 +108,10 @@ class Extract:
         self._found: dict[tuple[str, ...], list[Part]] = {}
 
     def find(self, table: Table) -> list[Part]:
+        if table.path:
+            if not table.path.exists():
+                raise ExtractError(f"The table {table.name} is not at {table.path}.")
+            return _distinct(_parts(table.path, PurePosixPath(table.path.name), table.name))
         if (key := (table.name, *table.other_names)) not in self._found:
             shared = self.vocabulary.find(table) if table.vocabulary and self.vocabulary else []
             self._found[key] = shared + self.main.find(table)

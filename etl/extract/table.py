@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 Kind = Literal["id", "text", "integer", "number", "time"]
@@ -35,6 +36,7 @@ class Table:
     raw_tabs: bool = False  # when tab-separated, a quote is an ordinary character
     users_own: bool = False  # a list or map, which is UTF-8 whatever the extract is
     vocabulary: bool = False  # it is also looked for where `vocabulary` points
+    path: Path | None = None  # where it lies, if outside the extract
 
     @cached_property
     def columns(self) -> dict[str, Kind]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from etl.extract.containers import NOT_DATA
+from etl.settings import named_files
 from pipelines import progress
 from pipelines.errors import InputError
 from pipelines.site import Site
@@ -44,16 +45,15 @@ def await_delivery(site: Site) -> bool:
 
 
 def has_unfinished_files(site: Site) -> bool:
-    files = _files(site.path) if isinstance(site.path, Path) else ()
-    return any(UNFINISHED.fullmatch(path.name) for path in files)
+    return any(UNFINISHED.fullmatch(path.name) for top in _delivered(site) for path in _files(top))
 
 
 def arriving(site: Site) -> Wait | None:
     """A delivery that has been stuck for a day is an error, since nobody watches."""
     plan = site.refresh
-    if not (isinstance(site.path, Path) and site.path.exists()):
+    if not (tops := _delivered(site)):
         return None
-    changed = changes_in(site.path)
+    changed = {path: at for top in tops for path, at in changes_in(top).items()}
     latest = max((at for path, at in changed.items() if path != plan.ready), default=0)
     quiet_for, reason = time.time() - latest, None
     if unfinished := [path for path in changed if UNFINISHED.fullmatch(path.name)]:
@@ -74,6 +74,10 @@ def changes_in(top: Path) -> dict[Path, float]:
         with suppress(FileNotFoundError):
             changed[path] = path.stat().st_ctime
     return changed
+
+
+def _delivered(site: Site) -> list[Path]:
+    return [top for top in named_files((site.path, site.vectors)) if top.exists()]
 
 
 def _files(top: Path) -> Iterator[Path]:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from pipelines.build import Build
 from pipelines.errors import InputError
+from pipelines.refresh.erasure import lost_training_people
 from pipelines.refresh.ledger import DECISIONS, Entry, Ledger
 
 if TYPE_CHECKING:
@@ -48,7 +49,9 @@ def roll_back(ledger: Ledger, model: int | None, reason: str) -> Entry:
         if model not in {entry.model for entry in ledger.entries("promoted")}:
             raise InputError(f"Model {model} was never the current one. Promote it instead.")
         ledger.origin(model)
-        ledger.note("rolled back", f"From model {ledger.current}. {reason}".strip(), model)
+        if model in lost_training_people(ledger):
+            reason += " People who have since been erased trained it."
+        ledger.note("rolled back", f"From model {ledger.current}. {reason.strip()}".strip(), model)
         return ledger.entries("rolled back")[-1]
 
 

@@ -29,7 +29,7 @@ class Round:
         self.build, self.plan = build, build.site.refresh
         self.ledger = Ledger(build.workspace, build.site.name)
         recipe = self.plan.model_dump(include={"preset", "steps", "seed", "start"})
-        self.work = key(build.keys, recipe)
+        self.work = key(build.keys, recipe, build.site.text if build.site.text.names else None)
 
     @property
     def is_finished(self) -> bool:
@@ -38,8 +38,7 @@ class Round:
 
     def demand_judged_gates(self) -> None:
         """Raises for a gate that is known to stop this delivery, and judges none anew."""
-        for gate in filter(self.build.is_judged, GATES):
-            self.build.demand(gate)
+        self.build.demand_judged(GATES)
         self._demand_drift(judged_only=True)
 
     def take(self) -> None:
