@@ -50,7 +50,7 @@ class Predicted:
     file: Path
     people: int
     left_out: dict[str, int]
-    notes: list[str]  # how each question was understood
+    notes: list[str]  # how each question was understood, and which inputs the site lacks
 
 
 @dataclass(frozen=True)

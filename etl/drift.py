@@ -17,7 +17,7 @@ FEWEST_PEOPLE, FEWEST_CASES, FEWEST_ROWS = 5, 10, 30
 LEAST_SURPRISE = 25  # a likelihood-ratio statistic: five standard deviations
 STALLED_BELOW = 0.2
 LATE_MONTHS = 3  # records of these last months may still be coming in
-MOST_NAMED = 3
+MOST_NAMED, READINGS_COMPARED = 3, 2000
 ALL_DISEASES = "all diseases"
 # A code's vocabulary, where that is shaped like a name, and whether the code starts with a digit.
 CODE_SYSTEM = r"""coalesce(nullif(regexp_extract(code, '^([A-Za-z][\w|-]{1,19})/', 1), ''), 'other')
@@ -41,6 +41,7 @@ class Stock:
 def take_stock(engine: Engine, name: str, data_end: date, old: Stock | None = None) -> Stock:
     """Of the events and tokens that are open: first the `old`, then the `new`."""
     engine.table(f"{name}_people", "SELECT subject_id, sex, birth_date FROM subjects")
+    engine.table(f"{name}_readings", _readings(engine, is_old=not old))
     known = "subject_id IN (SELECT subject_id FROM old_people)"
     # The last day of an inferred end can be that of an open period, so a month short of it.
     end = literal(Duration(months=1).before(old.data_end if old else data_end))
@@ -73,7 +74,35 @@ def measure_drift(engine: Engine, old: Stock, new: Stock) -> Summary:
     _measure_growth(old, new, summary)
     _measure_past(old, new, summary)
     _measure_new_months(old, new, summary)
+    _measure_readings(engine, summary)
     return summary
+
+
+def _readings(engine: Engine, is_old: bool) -> str:
+    """Some days' measurements and vectors, each as its `numbers`; of the new extract, the same days'."""
+    numbers = {"value": "[value]", "vector": "CAST(vector AS FLOAT[])"}
+    held = numbers.keys() & engine.arrow("FROM histories LIMIT 0").column_names
+    has_numbers = " OR ".join(f"{column} IS NOT NULL" for column in held) or "FALSE"
+    days = f"""(FROM (SELECT token, subject_id, min(day) AS day FROM histories
+            WHERE {has_numbers} GROUP BY ALL)
+        QUALIFY row_number() OVER (PARTITION BY token ORDER BY subject_id) <= {READINGS_COMPARED})"""
+    either = ", ".join(f"IF({c} IS NULL, NULL, {numbers[c]})" for c in held) or "[0.0]"
+    return f"""SELECT token, subject_id, day, min(coalesce({either})) AS numbers
+        FROM histories SEMI JOIN {days if is_old else "old_readings"} USING (token, subject_id, day)
+        GROUP BY ALL"""
+
+
+def _measure_readings(engine: Engine, summary: Summary) -> None:
+    """Another unit or encoder changes the past's numbers, and would mislead the current model."""
+    found = engine.rows(
+        """SELECT count(*) FILTER (WHERE IF(len(o.numbers) = len(n.numbers),
+                    list_distance(o.numbers, n.numbers) > 0.05 * size,
+                    TRUE)) AS changed, count(*) AS compared, token
+            FROM (SELECT *, sqrt(list_dot_product(numbers, numbers)) AS size FROM old_readings) o
+            SEMI JOIN new_people USING (subject_id)
+            LEFT JOIN new_readings n USING (token, subject_id, day) GROUP BY token"""
+    )
+    _worst(summary, "revised_readings", [tuple(row.values()) for row in found], FEWEST_ROWS)
 
 
 def _measure_people(engine: Engine, summary: Summary) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from etl.engines import Engine
 from etl.lifestyle import is_among
 from etl.settings import Concepts
-from etl.sql import first_reason, literal, one_of
+from etl.sql import case, first_reason, literal, one_of
 
 CODE_SHAPED = r"^[A-Za-z][\w|-]{1,19}/[\w./-]{1,40}\z"  # other codes can be free text
 UNIT_SHAPED = r"^[\w%/*.\[\]{}^-]{1,20}\z"
@@ -18,7 +18,10 @@ SPELLINGS = {
     "g/l": ("omop/8636",),
     "mg/l": ("omop/8751",),
     "mmol/l": ("omop/8753",),
-    "umol/l": ("omop/8749", "\N{MICRO SIGN}mol/l", "\N{GREEK SMALL LETTER MU}mol/l"),
+    "umol/l": ("omop/8749",),
+    "ug/l": ("omop/8748",),
+    "ug/dl": ("omop/8837",),
+    "ng/ml": ("omop/8842",),
     "mmol/mol": ("omop/9579",),
     "mmhg": ("omop/8876", "mm[hg]"),
 }
@@ -28,6 +31,12 @@ SIZES = {
     "ug/dl": ("mg/dl", 1e-3), "ug/l": ("mg/dl", 1e-4), "ng/ml": ("mg/dl", 1e-4),
     "umol/l": ("mmol/l", 1e-3), "nmol/l": ("mmol/l", 1e-6),
 }  # fmt: skip
+# The usual unit of the LOINC codes that count moles, for a reading that has none.
+MOLAR = {
+    "mmol/l": ("14749-6", "22748-8", "39469-2", "14646-4", "14647-2", "14927-8", "59260-0"),
+    "umol/l": ("14682-9",),
+    "mmol/mol": ("59261-8",),
+}
 
 
 class Analyte(NamedTuple):
@@ -69,10 +78,14 @@ def open_measurements(engine: Engine, named: Mapping[str, Concepts]) -> None:
         name: is_among((*named.get(name, ()), *codes.get(name, ())), "concept_id", "code")
         for name in (*named, *codes)
     }
-    written = "nullif(replace(lower(unit), ' ', ''), '')"
+    micro = "^(\N{MICRO SIGN}|\N{GREEK SMALL LETTER MU}|mc)"
+    written = f"nullif(regexp_replace(replace(lower(unit), ' ', ''), '{micro}', 'u'), '')"
+    implied = first_reason(
+        {unit: one_of("code", (f"LOINC/{c}" for c in own)) for unit, own in MOLAR.items()}
+    )
     spelt = first_reason({unit: one_of(written, others) for unit, others in SPELLINGS.items()})
-    units = _case({f"spelt = '{unit}'": literal(to) for unit, (to, _) in SIZES.items()}, "spelt")
-    sizes = _case({f"spelt = '{unit}'": size for unit, (_, size) in SIZES.items()}, 1)
+    units = case({f"spelt = '{unit}'": literal(to) for unit, (to, _) in SIZES.items()}, "spelt")
+    sizes = case({f"spelt = '{unit}'": size for unit, (_, size) in SIZES.items()}, 1)
     factors, offsets, lows, highs = (dict[str, float]() for _ in range(4))
     for name, analyte in ANALYTES.items():
         this = f"name = '{name}'"
@@ -82,16 +95,16 @@ def open_measurements(engine: Engine, named: Mapping[str, Concepts]) -> None:
         lows[this], highs[this] = analyte.plausible
     is_known = f"coalesce({one_of('name', ANALYTES)}, FALSE)"
     label = f"coalesce(name, IF(regexp_matches(code, '{CODE_SHAPED}'), code, NULL))"
-    unit = f"IF(regexp_matches(coalesce(base, 'none'), '{UNIT_SHAPED}'), base, 'other')"
+    is_spelt = f"regexp_matches(coalesce(base, 'none'), '{UNIT_SHAPED}')"
     engine.table(
         "variables",
-        f"""SELECT descriptor, code, concept_id, rows, {is_known} AS is_known,
-                IF({is_known}, name, {label} || coalesce(':' || {unit}, '')) AS variable,
-                size * CAST(IF({is_known}, {_case(factors, "NULL")}, 1) AS DOUBLE) AS factor,
-                CAST({_case(offsets, 0)} AS DOUBLE) AS shift,
-                CAST({_case(lows, "NULL")} AS DOUBLE) AS low, CAST({_case(highs, "NULL")} AS DOUBLE) AS high
+        f"""SELECT descriptor, code, concept_id, {is_known} AS is_known,
+                IF({is_known}, name, IF({is_spelt}, {label} || coalesce(':' || base, ''), NULL)) AS variable,
+                size * CAST(IF({is_known}, {case(factors, "NULL")}, 1) AS DOUBLE) AS factor,
+                CAST({case(offsets, 0)} AS DOUBLE) AS shift,
+                CAST({case(lows, "NULL")} AS DOUBLE) AS low, CAST({case(highs, "NULL")} AS DOUBLE) AS high
             FROM (SELECT *, {units} AS base, CAST({sizes} AS DOUBLE) AS size FROM (
-                SELECT *, {first_reason(names)} AS name, coalesce({spelt}, {written}) AS spelt
+                SELECT *, {first_reason(names)} AS name, coalesce({spelt}, {written}, {implied}) AS spelt
                 FROM described WHERE kind IN ('measurement', 'observation')))""",
     )
     engine.view(
@@ -113,8 +126,3 @@ DAILY = """SELECT subject_id, day, variable, CAST(max(value) AS FLOAT) AS value 
 
 def unit_of(variable: str) -> str:
     return ANALYTES[variable].unit if variable in ANALYTES else variable.partition(":")[2]
-
-
-def _case(branches: Mapping[str, object], otherwise: object) -> str:
-    whens = " ".join(f"WHEN {test} THEN {value}" for test, value in branches.items())
-    return f"CASE {whens} ELSE {otherwise} END"

@@ -94,6 +94,12 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,30}", text):
+        raise ValueError("write a short name in lower case: a letter, then letters, digits or _")
+    return text
+
+
 def _rising(cuts: tuple[float, float]) -> tuple[float, float]:
     if cuts[0] >= cuts[1]:
         raise ValueError("the first number must be below the second")
@@ -111,7 +117,7 @@ Location = Annotated[Path | str, PlainValidator(_location)]  # text only for a u
 CutPoints = Annotated[tuple[float, float], AfterValidator(_rising)]
 Day = Annotated[date, Field(ge=date(1800, 1, 1), le=date(2500, 1, 1))]
 Concepts = tuple[int | str, ...]  # OMOP concept ids, or event codes such as "LOINC/39156-5"
-Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,30}$")]
+Name = Annotated[str, AfterValidator(_name)]
 CategoryRange = Annotated[str, StringConstraints(pattern=r"^[A-Z]\d\d(-[A-Z]\d\d)?$")]
 
 

@@ -26,10 +26,19 @@ def one_of(expression: str, values: Iterable[Scalar]) -> str:
     return f"{expression} IN ({listed})" if listed else "FALSE"
 
 
+def case(branches: Mapping[str, object], otherwise: object = "NULL") -> str:
+    """The value beside the first condition that holds."""
+    whens = " ".join(f"WHEN {test} THEN {value}" for test, value in branches.items())
+    return f"CASE {whens} ELSE {otherwise} END"
+
+
 def first_reason(reasons: Mapping[str, str]) -> str:
     """The first name whose condition holds, else NULL."""
-    branches = " ".join(f"WHEN {test} THEN {literal(name)}" for name, test in reasons.items())
-    return f"CASE {branches} END" if branches else "CAST(NULL AS VARCHAR)"
+    # Reversed, so that of two names with one condition the first stays.
+    names = {test: literal(name) for name, test in reversed([*reasons.items()])}
+    return (
+        case({test: names[test] for test in reasons.values()}) if names else "CAST(NULL AS VARCHAR)"
+    )
 
 
 def union(queries: Iterable[str]) -> str:

@@ -27,7 +27,11 @@ KIND, PREFIX = "vector", "VECTOR/"
 LONGEST, LARGEST = 4096, 1e30
 ROWS_AT_ONCE, NOTES_SAMPLED = 1024, 50
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-BETWEEN, AROUND = r"[\s,;|]+", "[]{}() \t\r\n"
+# One kind of separator throughout, so that a decimal comma is never taken for one.
+SEPARATORS = (",", r",\s+", r"\s*;\s*", r"\s+", r"\|")
+LIST = "|".join(rf"^{NUMBER}({separator}{NUMBER})*$" for separator in SEPARATORS)
+WRAPPING = r"np\.float\d+|^tensor|^array|[][{}()]"
+LONE_DECIMAL_COMMA = r"^\s*[-+]?\d+,\d+\s*$"
 COPIED = ["source_id", "time", "unreadable"]
 
 # From some rows' own columns: their vectors, null where one is missing; and which are malformed.
@@ -56,12 +60,19 @@ def read_vectors(reader: Reader) -> list[str]:
             limit = f"LIMIT {NOTES_SAMPLED}" * bool(reader.sample_rows)
         person, day = map(column_name, (given.id, given.date))
         query = f"""SELECT {identifier(person)} AS source_id, {identifier(day)} AS time,
-                {rows.unreadable(person, day)} AS unreadable,
+                {rows.unreadable(person, day, but=own)} AS unreadable,
                 {", ".join(f"{identifier(column)} AS own_{i}" for i, column in enumerate(own))}
             FROM {rows} {limit}"""
         folder = Path(tempfile.mkdtemp(dir=reader.engine.scratch))
         reader.engine.write_parquet(query, folder / "given.parquet")
-        _encode_file(folder / "given.parquet", folder / "encoded.parquet", encode, name, own[0])
+        has_any = _encode_file(
+            folder / "given.parquet", folder / "encoded.parquet", encode, name, own[0]
+        )
+        if not has_any:
+            reader.problems.append(
+                f"The table {table.name} has no {own[0]} in any row. Mend it, or leave out"
+                f" [vectors.{name}]."
+            )
         reader.engine.open_parquet(f"vectors_of_{name}", [folder / "encoded.parquet"])
         queries.append(
             records(
@@ -80,8 +91,13 @@ def read_vectors(reader: Reader) -> list[str]:
 def _table(name: str, given: VectorTable) -> Table:
     own = column_name(given.vector or given.text or "")
     keys: dict[str, Kind] = {column_name(given.id): "id", column_name(given.date): "time"}
-    table = Table(given.table or name, {**keys, own: "text"}, needed=True, path=given.file)
-    return replace(table, required=keys, optional={own: "number"}) if "*" in own else table
+    table = Table(
+        given.table or name,
+        {**keys, own: "text" if given.text else "raw"},
+        needed=True,
+        path=given.file,
+    )
+    return replace(table, required=keys, optional={own: "raw"}) if "*" in own else table
 
 
 def _own_columns(rows: Rows, given: VectorTable) -> list[str]:
@@ -90,14 +106,15 @@ def _own_columns(rows: Rows, given: VectorTable) -> list[str]:
     return sorted(own, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(9), name))
 
 
-def _encode_file(given: Path, out: Path, encode: Encoder, name: str, column: str) -> None:
-    """Here and not in SQL, so that both engines spell the numbers alike."""
-    lengths: set[int] = set()
+def _encode_file(given: Path, out: Path, encode: Encoder, name: str, column: str) -> bool:
+    """Here and not in SQL, so that both engines spell the numbers alike. Returns whether any row has some."""
+    lengths, has_any = set[int](), False
     with pq.ParquetFile(given) as file:
         fields = [*map(file.schema_arrow.field, COPIED), ("numbers", pa.string())]
         with pq.ParquetWriter(out, pa.schema(fields), use_dictionary=False) as writer:
             for rows in file.iter_batches(ROWS_AT_ONCE):
                 vectors, is_malformed = encode(rows.drop_columns(COPIED))
+                has_any = has_any or bool(is_malformed.any()) or vectors.null_count < len(rows)
                 lengths |= {*vectors.value_lengths().drop_null().unique().to_pylist()}
                 _check_lengths(name, sorted(lengths))
                 texts = pc.binary_join(vectors.cast(pa.list_(pa.string())), ",")
@@ -110,6 +127,7 @@ def _encode_file(given: Path, out: Path, encode: Encoder, name: str, column: str
                 ]
                 writer.write(pa.table(columns, schema=writer.schema))
     given.unlink()
+    return has_any
 
 
 def _check_lengths(name: str, lengths: list[int]) -> None:
@@ -125,18 +143,21 @@ def _check_lengths(name: str, lengths: list[int]) -> None:
 
 
 def _from_lists(rows: pa.RecordBatch) -> tuple[pa.ListArray, np.ndarray]:
-    text = pc.utf8_trim(rows[0], AROUND)
+    text = pc.utf8_trim_whitespace(pc.replace_substring_regex(rows[0], WRAPPING, ""))
     is_given = pc.fill_null(pc.not_equal(text, ""), False).to_numpy(False)
-    is_sound = pc.match_substring_regex(text, rf"^{NUMBER}({BETWEEN}{NUMBER})*$")
-    words = pc.split_pattern_regex(pc.if_else(is_sound, text, None), BETWEEN)
+    is_sound = pc.and_not(
+        pc.match_substring_regex(text, LIST), pc.match_substring_regex(rows[0], LONE_DECIMAL_COMMA)
+    )
+    words = pc.split_pattern_regex(pc.if_else(is_sound, text, None), r"[\s,;|]+")
     vectors = _within_range(words.cast(pa.list_(pa.float32())))
     return vectors, is_given & vectors.is_null().to_numpy(False)
 
 
 def _from_columns(rows: pa.RecordBatch) -> tuple[pa.ListArray, np.ndarray]:
-    numbers = np.column_stack([column.to_numpy(False) for column in rows.columns])
-    vectors = _within_range(_as_lists(numbers.clip(-2 * LARGEST, 2 * LARGEST)))
-    return vectors, ~np.isnan(numbers).all(1) & vectors.is_null().to_numpy(False)
+    text = pc.binary_join_element_wise(*rows.columns, ";", null_handling="replace")
+    is_empty = pc.match_substring_regex(text, r"^[;\s]*$")
+    pointed = pc.if_else(is_empty, None, pc.replace_substring(text, ",", "."))
+    return _from_lists(pa.record_batch([pointed], ["numbers"]))
 
 
 def _from_notes(encoder: TextEncoder) -> Encoder:

@@ -61,7 +61,8 @@ SUITES: dict[str, tuple[Rule, ...]] = {
              "Ambiguous dates need a setting in the site file: date_order = \"dmy\" or \"mdy\" for"
              " 01/02/2020, two_digit_years_from = 1930 (say) for 17-NOV-85, and day_numbers ="
              " \"sas\" or \"excel\" for 20454. Concept ids must be whole numbers, and no id may be"
-             " in scientific notation. Else mend the extract, or let such rows be dropped.",
+             " in scientific notation. A vector is finite numbers with decimal points, as in [0.1, -2]."
+             " Else mend the extract, or let such rows be dropped.",
              tolerance="max_unreadable", bad_input=True),
         Rule("duplicate_people", "Each person is listed once", "rows repeat a person's id",
              "A shard may have been delivered twice, or a spreadsheet may have rounded long ids."
@@ -156,6 +157,9 @@ SUITES: dict[str, tuple[Rule, ...]] = {
         Rule("revised_incidence", "Past incidence stays", "past first diagnoses came or went",
              f"These codes may have been mapped or filtered anew. {IF_MEANT}",
              tolerance="max_revision"),
+        Rule("revised_readings", "Past measurements and vectors stay",
+             "of those compared have other numbers now, or are gone",
+             f"Their unit, code or encoder may have changed. {IF_MEANT}", tolerance="max_revision"),
         Rule("stalled_tables", "Every table goes on", "of the rows that it usually gains are missing",
              f"This table may be from an earlier delivery, or lack its end. {IF_MEANT}",
              tolerance="max_jump"),

@@ -127,11 +127,14 @@ def predictions(
     questions = Asker(frozen, build.site.validation.all_groups, model).questions(config.ask)
     starts = Starts.of_site(build, frozen, at)
     prediction.write_risks(frozen, starts, days, config.futures, config.seed, questions, out)
+    notes = [*map(str, questions)]
+    if lacking := starts.lacking():
+        notes.append(f"The bundle reads these, and nobody here has any: {', '.join(lacking)}.")
     return dg.MaterializeResult(
         metadata={
             "file": dg.MetadataValue.path(out),
             "people": {row["left_out"] or "predicted": row["people"] for row in starts.attrition},
-            "notes": dg.MetadataValue.json([*map(str, questions)]),
+            "notes": dg.MetadataValue.json(notes),
         }
     )
 

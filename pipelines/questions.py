@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,8 +17,10 @@ from model.names import Names
 from model.vocabulary import DEATH, SEXES
 from pipelines.errors import InputError
 
-CODE = r"[A-Z]\d[\dA-Z](\.?[\dA-Z]{1,4})?"
-CODES = re.compile(r"[A-Z]\d\d-[A-Z]\d\d|" + CODE)
+# A code or a range, less what follows its categories.
+CODES = re.compile(r"([A-Z])(\d[\dA-Z])[.\d]*[A-Z*]?(?:-([A-Z]?)(\d\d)[.\d]*)?")
+DYING = re.compile(r"(all.cause )?(death|mortality|dying)( from any cause)?")
+NAMES_FOR_SEX = 3  # a text is of one sex if so many of the nearest names are
 LEAST_LIKENESS = 0.5  # the cosine of a text with the nearest name; words at random stay below it
 MOST_QUESTIONS = 2500
 
@@ -34,9 +36,10 @@ class Question:
     blend: np.ndarray | None = None
     shift: float = 0  # of the blend's log rate
     nearest: str | None = None  # the trained disease whose name is most like it
+    only_sex: str | None = None  # where no `codes` tell
 
     def __str__(self) -> str:
-        unseen = f"training never saw it, and the nearest that it did is {self.nearest}"
+        unseen = f"answered by name, untrained; the nearest trained disease is {self.nearest}"
         return (
             f"{self.token}: " + "; ".join(filter(None, [self.title, self.nearest and unseen])) + "."
         )
@@ -44,8 +47,8 @@ class Question:
     @property
     def possible(self) -> np.ndarray:
         """By sex + 1."""
-        only = {icd.sex_of(code) for code in self.codes} or {None}
-        return np.array([sex == "unknown" or bool(only & {None, sex}) for sex in SEXES])
+        only = self.only_sex or _only_sex(self.codes)
+        return np.array([sex == "unknown" or only in (None, sex) for sex in SEXES])
 
 
 @dataclass(frozen=True)
@@ -63,26 +66,22 @@ class Asker:
         return list({question.token: question for question in found}.values())
 
     def _question(self, text: str) -> Question:
-        titles, words = (
-            icd.titles(),
-            re.split("[ ,;+]+", re.sub(" ?[-\N{EN DASH}] ?", "-", text.upper())),
-        )
-        named = {name.casefold(): name for name in self.groups}.get(text.casefold())
-        if named:
+        if named := {name.casefold(): name for name in self.groups}.get(text.casefold()):
             return self._group(named, self.groups[named])
-        if all(map(CODES.fullmatch, words)):
-            ranges = tuple(dict.fromkeys(word if "-" in word else word[:3] for word in words))
+        if ranges := _ranges(text):
             is_one = len(ranges) == 1 and "-" not in ranges[0]
             return self._category(ranges[0]) if is_one else self._group(",".join(ranges), ranges)
-        by_title = {title.casefold(): token for token, title in titles.items() if title}
-        if token := (by_title | {DEATH: DEATH}).get(text.casefold()):
+        by_title = {title.casefold(): token for token, title in icd.titles().items() if title}
+        if token := DEATH if DYING.fullmatch(text.lower()) else by_title.get(text.casefold()):
             return self._category(token)
         [vector] = self._encoder([text])
-        if not text or (self._names.vectors @ vector).max() < LEAST_LIKENESS:
+        likeness = self._names.vectors @ vector
+        if not text or likeness.max() < LEAST_LIKENESS:
             raise InputError(
-                f"{text!r} is like no disease's name. Write it in English, or give its code."
+                f"{text!r} is like no disease's name. Write it in English, or give codes, as in I20-I25,I63."
             )
-        return self._by_name(text, "", (), vector)
+        alike = [self._names.tokens[i] for i in np.argsort(-likeness)[:NAMES_FOR_SEX]]
+        return replace(self._by_name(text, "", (), vector), only_sex=_only_sex(alike))
 
     def _category(self, token: str) -> Question:
         vocabulary, title = self.bundle.vocabulary, icd.titles().get(token, "")
@@ -163,3 +162,16 @@ def answer(
             bundle.network, lives, *when, blends=np.array(blends), shifts=np.array(shifts)
         )
     return risks * np.array([question.possible for question in questions]).T[lives.sex + 1]
+
+
+def _ranges(text: str) -> tuple[str, ...]:
+    """None unless the text is all codes."""
+    words = re.findall("[^ ,;+]+", re.sub(" ?[-\N{EN DASH}] ?", "-", text.upper()))
+    found = [match.groups() for match in map(CODES.fullmatch, words) if match]
+    spelt = (f"{a}{start}" + (f"-{b or a}{end}" if end else "") for a, start, b, end in found)
+    return tuple(dict.fromkeys(spelt)) if len(found) == len(words) else ()
+
+
+def _only_sex(codes: Sequence[str]) -> str | None:
+    sexes = {*map(icd.sex_of, codes)}
+    return sexes.pop() if len(sexes) == 1 else None

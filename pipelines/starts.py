@@ -1,12 +1,15 @@
 """The people whose futures are asked about: a site's, one typed by hand, or newborn ones."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from etl.measurements import ANALYTES
 from etl.scoring import under_observation
 from etl.settings import AgeCutoff
 from etl.sources.delphi import BIRTH
@@ -38,6 +41,14 @@ class Starts:
                 " Check the id, or choose an earlier day with `at`."
             )
         return self.take(np.array([place]))
+
+    def lacking(self) -> list[str]:
+        """The kinds of input, and the measurements, that the bundle reads and nobody here has."""
+        vocabulary, held = self.lives.vocabulary, np.unique(self.lives.tokens)
+        kinds = [k for n, k in enumerate(vocabulary.kinds) if n not in vocabulary.kind_of[held]]
+        first = vocabulary.encode(pa.array([*vocabulary.edges], pa.string()))
+        absent = compress(vocabulary.edges, ~np.isin(first, vocabulary.measurement_of[held]))
+        return [*(k[:-1] for k in kinds), *(m for m in absent if not m.startswith(tuple(kinds)))]
 
     def have_had(self, codes: tuple[str, ...]) -> np.ndarray:
         lives, had = self.lives, np.zeros(len(self.age), bool)
@@ -89,6 +100,11 @@ class Starts:
     @classmethod
     def typed(cls, bundle: Bundle, history: str, age: float) -> "Starts":
         bundle.reach.check_age(age)
+        for name, value in re.findall(r"(\w+)=(-?\d+(?:\.\d+)?)", history.lower()):
+            if (known := ANALYTES.get(name)) and not known.plausible[0] <= float(
+                value
+            ) <= known.plausible[1]:
+                raise InputError(f"{name}={value} is not plausible. Give it in {known.unit}.")
         return cls._invented(typed_life(bundle.vocabulary, history, age), age)
 
     @classmethod

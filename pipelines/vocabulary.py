@@ -68,5 +68,9 @@ def _scale(vectors: np.ndarray) -> list[list[float]]:
     ordered = np.sort(vectors.astype(float), 0)
     beyond = min(FEWEST_BEYOND_AN_EDGE, (len(ordered) - 1) // 4)
     inner = ordered.clip(ordered[beyond], ordered[-1 - beyond])
-    spread = np.where(np.ptp(inner, 0) > 0, inner.std(0), 1)
-    return [[float(f"{value:.4g}") for value in each] for each in (inner.mean(0), spread)]
+    # A number that few people have is scaled by its order of magnitude, which tells nobody's value.
+    magnitude = 10 ** np.log10(np.where(np.ptp(ordered, 0) > 0, np.ptp(ordered, 0), 1)).round()
+    spread = np.array(
+        [float(f"{s:.3g}") for s in np.where(np.ptp(inner, 0) > 0, inner.std(0), magnitude)]
+    )
+    return [((inner.mean(0) / spread).round(2) * spread).tolist(), spread.tolist()]

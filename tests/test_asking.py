@@ -55,31 +55,40 @@ def test_a_blend_is_the_ridge_regression_of_any_weights():
 
 def test_a_trained_disease_has_one_risk_however_it_is_asked_for(trained):
     every = asked(bundle := trained[1])
-    for spelling in ("I25", "i25.1", " chronic  ISCHAEMIC heart disease"):
+    for spelling in ("I25", "i25.1", "I25*,", " chronic  ISCHAEMIC heart disease"):
         [row] = asked(bundle, spelling).values()
         assert (row.token, row.seen) == ("I25", True)
         assert row.risk == pytest.approx(every["I25"].risk, rel=1e-5)
-    assert asked(bundle, "Death", "I25")["death"].risk == pytest.approx(
+    assert asked(bundle, "All-cause mortality", "I25")["death"].risk == pytest.approx(
         every["death"].risk, rel=1e-5
     )
 
 
 def test_a_group_is_the_first_of_its_diseases(trained):
-    every, found = asked(trained[1]), asked(trained[1], "k20 - k31, M54", "I10-I15", "N70-N98,I25")
+    every, found = asked(trained[1]), asked(trained[1], "k20.0 - 31, M54", "I10-I15", "N70-N98,I25")
     assert found.keys() == {"K20-K31,M54", "N70-N98,I25"}  # he has had I10
     none = np.prod([1 - every[token].risk for token in ("K21", "K29", "M54")])
     assert found["K20-K31,M54"].risk == pytest.approx(1 - none, rel=1e-3)
 
 
 def test_an_unseen_disease_is_marked_and_rarer_than_a_trained_one(trained):
-    every, found = asked(trained[1]), asked(trained[1], "I20", "C53", "heart attack")
+    every, found = (
+        asked(trained[1]),
+        asked(trained[1], "I20", "C53", "heart attack", "ovarian cancer"),
+    )
     assert not any(row.seen for row in found.values())
     assert found["I20"].nearest[0] == found["heart attack"].nearest[0] == "I"
-    assert 0 == found["C53"].risk < found["I20"].risk < every["I25"].risk
+    assert (
+        0
+        == found["C53"].risk
+        == found["ovarian cancer"].risk
+        < found["I20"].risk
+        < every["I25"].risk
+    )
     printed = command(
         "predict", trained[1], "--history", HISTORY, "--age", 60, "--ask", "I20"
     ).stdout
-    assert "Angina pectoris (never seen in training" in printed
+    assert "Angina pectoris (by name, untrained" in printed
 
 
 def test_a_site_gets_no_row_for_what_was_had(trained, tmp_path):
@@ -97,7 +106,7 @@ def test_a_site_gets_no_row_for_what_was_had(trained, tmp_path):
     found, expected = (table.query("token == 'I10'") for table in (rows, whole))
     assert list(found.source_id) == list(expected.source_id)
     assert list(found.risk) == pytest.approx(list(expected.risk), rel=1e-4)
-    assert "training never saw it" in result.notes[0]
+    assert "untrained" in result.notes[0]
 
 
 def test_what_cannot_be_answered_is_refused(trained, tmp_path):

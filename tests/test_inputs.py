@@ -42,6 +42,10 @@ def test_units_are_harmonised_and_absurd_values_left_out(site):
             1      | 2001-01-05 | LOINC/2160-0  |                | 177   | µmol/L
             1      | 2001-01-06 | LOINC/718-7   |                | 135   | g/L
             1      | 2001-01-07 |               | kolesterol ldl | 3     | mmol / L
+            1      | 2001-01-08 | LOINC/59260-0 |                | 8     |
+            2      | 2001-01-06 | LOINC/2276-4  |                | 50    | µg/L
+            2      | 2001-01-07 | LOINC/2276-4  |                | 5     | mcg/dL
+            2      | 2001-01-08 | LOINC/2276-4  |                | 5     | ask Zebulon!
             2      | 2001-01-01 | LOINC/1751-7  |                | 4.2   | g/dL
             2      | 2001-01-02 | LOINC/1751-7  |                | 42    | g/L
             2      | 2001-01-03 | LOINC/1751-7  |                | 7     |
@@ -57,6 +61,9 @@ def test_units_are_harmonised_and_absurd_values_left_out(site):
         1 2001-01-05 lab:creatinine 2
         1 2001-01-06 lab:haemoglobin 13.5
         1 2001-01-07 lab:ldl 116
+        1 2001-01-08 lab:haemoglobin 12.9
+        2 2001-01-06 lab:LOINC/2276-4:mg/dl 0.005
+        2 2001-01-07 lab:LOINC/2276-4:mg/dl 0.005
         1 2002-01-01 drug:ATC/A10BA02
         2 2001-01-01 lab:LOINC/1751-7:mg/dl 4.2e+03
         2 2001-01-02 lab:LOINC/1751-7:mg/dl 4.2e+03
@@ -107,6 +114,8 @@ def test_labs_are_learnt_reported_typed_and_exported(site, tmp_path):
         for n in (5.2, 6.8)
     )
     assert high["E11"] > 2 * low["E11"]
+    with pytest.raises(castalia.InputError, match="Give it in %"):
+        castalia.predict_history(bundle, "male HbA1c=48@59", age=60)
     # A site that does not ask for inputs is read by the bundle's rules.
     summary = call(castalia.validate, bundle, site.set(tokens={}).file, tmp_path / "report").summary
     assert [row["kind"] for row in summary["inputs"]] == ["drugs", "measurements"]

@@ -25,6 +25,8 @@ from model.shape import Shape
 from model.vectors import changes_of_mean
 from model.vocabulary import Outcome, Vocabulary
 from model.walk import Start
+from pipelines.refresh.drift import drift_verdict
+from pipelines.refresh.ledger import Ledger
 from tests.drawn import write_csv
 
 SCANS = {"table": "scans", "id": "person", "date": "date", "vector": "e"}
@@ -52,14 +54,19 @@ def test_lists_texts_and_columns_give_the_same_events(site):
     keys = [{"person": 1, "date": days[0]}, {"person": 2, "date": days[1]}]
     expected = [(1, 2001, numbers[0]), (2, 2002, numbers[1])]
     site.omop().set(vectors={"scan": SCANS})
-    for spellings in [("[0.5, -2, 1e-5]", "1 0 3"), ("{.5,-2.,0.00001}", "(1;0;+3)")]:
+    for spellings in [
+        ("[0.5, -2, 1e-5]", "1 0 3"),
+        ("{.5,-2.,0.00001}", "(1;0;+3)"),
+        ("[np.float32(0.5), np.float32(-2), np.float32(1e-05)]", "tensor([1., 0., 3.])"),
+    ]:
         site.tables(scans=[key | {"e": text} for key, text in zip(keys, spellings, strict=True)])
         assert vectors(site) == expected
     wide = [
-        key | {"E10": c, "e1": a, "e2": b} for key, (a, b, c) in zip(keys, numbers, strict=True)
+        key | {"": 9, "E10": c, "e1": str(a).replace(".", ","), "e2": b}
+        for key, (a, b, c) in zip(keys, numbers, strict=True)
     ]
     assert (
-        vectors(site.tables(scans=wide).set(vectors={"scan": SCANS | {"vector": "e*"}})) == expected
+        vectors(site.tables(scans=wide).set(vectors={"scan": SCANS | {"vector": "*"}})) == expected
     )
     pq.write_table(
         pa.table({"person": [1, 2], "date": days, "e": numbers}), site.folder / "s.parquet"
@@ -77,6 +84,8 @@ def test_lists_texts_and_columns_give_the_same_events(site):
     [
         ("1 2 3", ExtractError, "some have 2 numbers, and some 3"),
         ("1 NaN", InputError, r"unreadable.*scans\.e"),
+        ("0,1 0,2", InputError, r"unreadable.*scans\.e"),
+        ("0,1", InputError, r"unreadable.*scans\.e"),
         ("1 1e39", InputError, r"unreadable.*scans\.e"),
         ("Jane Doe", InputError, r"unreadable.*scans\.e"),
     ],
@@ -98,6 +107,31 @@ def test_vectors_are_accounted_for_and_follow_nobody(site):
     site.set(gates={"max_unknown_people": 1.0})
     assert site.counts("events", "rows", "dropped")["no vector or text"] == 1
     assert site.table("follow_up") == before
+
+
+def test_a_delivery_whose_past_numbers_change_is_drift(site):
+    def deliver(encode, hba1c=6):
+        keys = [{"person": n, "date": "2001-01-01"} for n in range(1, 41)]
+        return site.omop(
+            person=[{"person": n, "sex": "F", "born": 1950} for n in range(1, 41)],
+            scans=[key | {"e": encode(key["person"])} for key in keys],
+            measurement=[key | {"code": "LOINC/4548-4", "value": hba1c} for key in keys],
+        ).build()
+
+    site.set(vectors={"scan": SCANS}, tokens={"inputs": "measurements"})
+    first = deliver(lambda n: [n, 1])
+    (ledger := Ledger(first.workspace, "test")).note("taken", "", **first.delivery)
+    assert drift_verdict(deliver(lambda n: [n + 0.001, 1]), ledger).passed
+    for encode, hba1c, named in [
+        (lambda n: [-n, 1], 6, "scan:vector"),
+        (lambda n: [n], 6, "scan:vector"),
+        (lambda n: [n, 1], 9, "lab:hba1c"),
+    ]:
+        message = drift_verdict(deliver(encode, hba1c), ledger).message()
+        assert (
+            f"40 of 40 (100.0%) of those compared have other numbers now, or are gone ({named})"
+            in message
+        )
 
 
 def test_a_days_vectors_are_standardised_and_averaged():
@@ -173,7 +207,8 @@ def test_notes_and_scans_are_learnt_and_no_text_is_stored(site, tmp_path):
     assert "notes:vector" in why.read_text()
     # A site that has neither can still use the bundle.
     poorer = call(castalia.predict, bundle, site.set(vectors={}).file, risks.file, at="2020-01-01")
-    assert poorer.people == risks.people
+    assert (poorer.people, risks.notes) == (risks.people, [])
+    assert poorer.notes[0].endswith("has any: notes, scan.")
 
 
 def test_a_long_note_is_read_to_its_end_and_a_pickle_is_refused(tmp_path):

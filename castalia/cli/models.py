@@ -134,9 +134,7 @@ def predict(
         risks = api.predict_history(bundle, history, age=age, **shared)
         print(f"Risk within {horizon} of age {age:g}:")
         for row in risks if ask else risks[:top]:
-            unseen = f"(never seen in training; the nearest that was: {row.nearest})" * (
-                not row.seen
-            )
+            unseen = f"(by name, untrained; the nearest trained: {row.nearest})" * (not row.seen)
             print(f"{row.risk:7.2%}  {row.token:5} ", *filter(None, [row.title, unseen]))
         if ask and len(risks) < len(set(ask)):
             print("What the history holds already gets no risk.")

@@ -22,13 +22,14 @@ from etl.settings import Site
 from etl.sql import first_reason, identifier, literal, one_of, union
 
 SQL_TYPES = {"id": "VARCHAR", "text": "VARCHAR", "integer": "BIGINT", "number": "DOUBLE",
-             "time": "TIMESTAMP"}  # fmt: skip
+             "time": "TIMESTAMP", "raw": "VARCHAR"}  # fmt: skip
 NEEDS_NO_PARSING = {
     "id": pa.types.is_integer,
     "text": pa.types.is_integer,
     "integer": pa.types.is_signed_integer,
     "number": lambda stored: pa.types.is_floating(stored) or pa.types.is_integer(stored),
     "time": lambda stored: pa.types.is_timestamp(stored) or pa.types.is_date(stored),
+    "raw": lambda stored: True,
 }
 WORDS_FOR_NOTHING = ("", "NA", "N/A", "NAN", "NAT", "NULL", "NONE", ".")
 ROWS_FOR_DATES = 1000
@@ -227,9 +228,7 @@ class Reader:
         encoding = None if table.users_own else self.site.encoding
         with readable.path.open("rb") as stream:
             head = read_head(stream, readable.path, encoding)
-        above, delimiter, headings = find_header(
-            head, part.label, lambda row: sum(map(bool, map(table.wants, row)))
-        )
+        above, delimiter, headings = find_header(head, part.label, table.count_known)
         quoted = not (table.raw_tabs and delimiter == "\t" and '"' not in head.split("\n")[above])
         # Without a header that line holds values, so none of its text is used as a name.
         names = [f"column_{i}" for i in range(len(headings))]

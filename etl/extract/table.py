@@ -1,14 +1,14 @@
 """What a source asks of a table."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-Kind = Literal["id", "text", "integer", "number", "time"]
+Kind = Literal["id", "text", "integer", "number", "time", "raw"]  # raw is text, left as it is
 
 SHARD_NUMBER = r"[-_. ](part|shard|chunk)?[-_]?\d+([-_](of[-_])?\d+)*"
 BIOBANK_FIELD = re.compile(r"(?:f\.)?(\d+)[._](\d+)\.(\d+)|p(\d+)(?:_i(\d+))?(?:_a(\d+))?")
@@ -58,12 +58,19 @@ class Table:
         name = column_name(heading)
         if name in self._spellings:
             return self._spellings[name], self.columns[self._spellings[name]]
+        if re.fullmatch(r"|unnamed:_0|__index_level_\d+__", name):  # a data frame's index
+            return None
         patterns = (
             kind
             for pattern, kind in self.optional.items()
             if "*" in pattern and fnmatchcase(name, pattern)
         )
         return next(((name, kind) for kind in patterns), None)
+
+    def count_known(self, row: Sequence[str]) -> int:
+        """The likeliest header has most. A pattern that any cell fits says nothing."""
+        named = replace(self, optional={}) if "*" in self.optional else self
+        return sum(map(bool, map(named.wants, row)))
 
     def rank(self, heading: str) -> int:
         """Of two headings for one column, the lower wins."""

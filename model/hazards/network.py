@@ -25,7 +25,6 @@ TIME_SCALES = (7, 30, 120, YEAR, 3 * YEAR, 10 * YEAR)
 FADING_DAYS = 2 * YEAR
 MIDDLE_AGE = 75 * YEAR
 TALLY_GAIN = 4
-VECTOR_GAIN = 1.0
 
 
 class States(NamedTuple):
@@ -113,7 +112,7 @@ class HazardNetwork(Network):
             rows, numbers = lives.vectors_of(token)
             if as_changes:
                 numbers = changes_of_mean(lives.history.person[rows], numbers)
-            own = reader(self.tensor(numbers)) * VECTOR_GAIN / numbers.shape[1] ** 0.5
+            own = reader(self.tensor(numbers)) / numbers.shape[1] ** 0.5
             embedded = embedded.index_add(0, self.tensor(rows, torch.long), own)
         return embedded
 

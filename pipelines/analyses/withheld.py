@@ -74,6 +74,10 @@ def names(study: Study) -> list[Section]:
         return evaluate(cohort, lambda some: (by_name(some), rival(some)), wanted, SMALLEST_COUNT)
 
     found = {name: against(rival) for name, rival in rivals.items()}
+    if not found["age and sex"].judged.any():
+        raise InputError(
+            "No withheld disease has five cases to judge it by. Lengthen `window` under [cohort]."
+        )
     nearest_tokens = dict(zip(withheld.tolist(), (fewer.tokens[i] for i in nearest), strict=True))
     return _sections(found, whole.tokens, nearest_tokens)
 
