@@ -14,6 +14,8 @@ import os
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -64,7 +66,7 @@ ROWS = [
 POSITIONAL = ("bundle", "site", "what", "folder", "reports")
 
 
-def write_site(folder: Path, name: str, people: int, seed: int) -> None:
+def write_site(folder: Path, people: int, name: str, seed: int) -> None:
     rng, first, days = np.random.default_rng(seed), np.datetime64("2008-01-01"), 15 * 365
     codes = [
         code
@@ -142,8 +144,8 @@ def main() -> None:
     for way in given.through:
         for people in given.people:
             with tempfile.TemporaryDirectory() as name, contextlib.chdir(name):
-                for seed, site in enumerate(["home", "away"]):
-                    write_site(Path(name), site, people, seed)
+                with ProcessPoolExecutor() as pool:  # a child's peak memory starts at its parent's
+                    [*pool.map(partial(write_site, Path(name), people), ["home", "away"], [0, 1])]
                 if way == "dagster":
                     register(Path(name))
                 for row, *call in ROWS:

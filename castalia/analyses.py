@@ -111,7 +111,7 @@ def burden(
     check_seed(seed)
     check_burden(years, futures, out := as_path(out))
     runner = open_runner(site, workspace, bundle)
-    runner.run("burden", out=str(out), years=years, by=by, futures=futures, seed=seed)
+    runner.run("burden", out=out, years=years, by=by, futures=futures, seed=seed)
     return _page(out)
 
 
@@ -134,7 +134,7 @@ def study(
     check_seed(seed)
     check_study(what, Choice(preset, seed), out := as_path(out))
     runner = open_runner(site, workspace)
-    runner.run("study", out=str(out), what=what, preset=preset, minutes=minutes, seed=seed)
+    runner.run("study", out=out, what=what, preset=preset, minutes=minutes, seed=seed)
     return _page(out)
 
 
@@ -161,9 +161,14 @@ def forecast(
     from model.forecast.backbones import demand_extra
 
     demand_extra()
-    options = {"code": str(code), "lead": lead, "minutes": minutes, "seed": seed}
     open_runner(site, workspace).run(
-        "forecast", None, out=str(as_path(out)), model=model and str(model), **options
+        "forecast",
+        out=as_path(out),
+        code=str(code),
+        lead=lead,
+        minutes=minutes,
+        model=model,
+        seed=seed,
     )
     return _page(out)
 
@@ -175,10 +180,8 @@ def _open(
     from pipelines.outputs import check_folder
 
     check_folder(as_path(out), kind)
-    runner = open_runner(site, workspace, bundle) if site else None
-    if runner and not runner.build.is_judged("tokens"):
-        runner.run("build", until="tokens")
-    return runner.build if runner else None, Bundle.load(as_path(bundle))
+    build = open_runner(site, workspace, bundle).ready("tokens") if site else None
+    return build, Bundle.load(as_path(bundle))
 
 
 def _starts(
@@ -197,7 +200,6 @@ def _starts(
         raise InputError(
             "A `history` goes with an `age`; a `person` with a site, and perhaps `at`."
         )
-    build.demand("tokens")
     starts = Starts.of_site(build, bundle, as_day(at) if at else build.data_end)
     return starts if person is None else starts.one(str(person))
 

@@ -92,9 +92,7 @@ def export(
     exports.check_export(runner.build, what, out)
     if (what == "predictions") != bool(bundle):
         raise InputError("The export predictions needs a `bundle`, and no other export takes one.")
-    until = exports.NEEDS[what]
-    runner.run("validate" if until == "outcomes" else "build", until=until)
-    exports.export(runner.build, what, out, runner.bundle)
+    exports.export(runner.ready(exports.NEEDS[what]), what, out, runner.bundle)
     return out
 
 
@@ -122,11 +120,10 @@ def train(
     choice, runner = Choice(preset, seed, layers, width), open_runner(site, workspace)
     check_folder(out := as_path(out), "bundle")
     if Team.here().rank:  # only the first of `torchrun`'s processes records a run
-        run = training.train(runner.build.make_all(), out, choice, minutes, steps).origin[
-            "training"
-        ]
+        bundle = training.train(runner.build.make_all(), out, choice, minutes, steps)
+        run = bundle.origin["training"]
     else:
-        run = runner.run("train", out=str(out), minutes=minutes, steps=steps, **vars(choice))
+        run = runner.run("train", out=out, minutes=minutes, steps=steps, **vars(choice))
     return Trained(out, run["step"], run["converged"])
 
 
@@ -160,9 +157,7 @@ def validate(
     given = {name: as_path(path) for name, path in paths.items() if path}
     if (new := given.get("recalibrate")) and (new == as_path(bundle) or new.is_relative_to(out)):
         raise InputError("A recalibrated bundle needs a folder of its own.")
-    open_runner(site, workspace, bundle).run(
-        "validate", None, **{n: str(p) for n, p in given.items()}
-    )
+    open_runner(site, workspace, bundle).run("validate", **given)
     return Validated(out / "report.html", read_json(out / "summary.json"))
 
 

@@ -46,13 +46,13 @@ def predict(
     check_file(out, runner.build.input_files())
     run = runner.run(
         "predict",
-        out=str(out),
-        at=str(day),
+        out=out,
+        at=day,
         horizon=horizon,
         futures=futures,
         seed=seed,
         ask=_as_list(ask),
-        text_model=text_model and str(text_model),
+        text_model=text_model,
     )
     people = dict(run["people"])
     return Predicted(out, people.pop("predicted"), people, run["notes"])
@@ -122,8 +122,8 @@ def sample(
             raise InputError("A site's people start either on the date `at` or at a whole `age`.")
         counts = open_runner(site, workspace, bundle).run(
             "sample",
-            out=str(out),
-            at=at and str(as_day(at)),
+            out=out,
+            at=at and as_day(at),
             age=None if age is None else int(age),
             horizon=horizon,
             until_age=None if until_age is None else float(until_age),

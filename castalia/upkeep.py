@@ -161,8 +161,7 @@ def _good_build(site: PathLike, workspace: PathLike | None) -> "Build":
     ledger = _ledger(site, workspace)
     if taken := ledger.entries("taken"):
         return Build(ledger.workspace, load_site(as_path(site)), taken[-1].details)
-    (runner := open_runner(site, workspace)).run("build", until="events")
-    return runner.build
+    return open_runner(site, workspace).ready("events")
 
 
 def _decided(entry: "Entry") -> Decided:

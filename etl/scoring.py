@@ -7,6 +7,8 @@ from datetime import date
 import pyarrow as pa
 
 from etl.engines import Engine
+from etl.errors import ExtractError
+from etl.machine import machine
 from etl.people import lot, split_of
 from etl.settings import Cohort
 from etl.splits import Moment, history_up_to, moments, washed_spells
@@ -16,7 +18,7 @@ from etl.tokens import IS_OUTCOME
 
 NOT_HELD_OUT = "trained or tuned the bundle, or could have"
 TOKEN_COLUMNS = "subject_id, age_days, token"
-HISTORY_COLUMNS = "* EXCLUDE (day)"  # those, and any that inputs add
+BYTES_PER_TOKEN = 100  # at the peak, while histories are put in order
 
 
 @dataclass(frozen=True)
@@ -88,9 +90,8 @@ def whole_lives(
     spells = washed_spells(cohort.model_copy(update={"ages": None}), data_end, data_end)
     return (
         engine.arrow("SELECT * FROM whole ORDER BY subject_id"),
-        engine.arrow(
-            f"""SELECT {HISTORY_COLUMNS} FROM histories SEMI JOIN whole USING (subject_id)
-                WHERE day <= {literal(data_end)}"""
+        _held(
+            engine, f"histories SEMI JOIN whole USING (subject_id) WHERE day <= {literal(data_end)}"
         ),
         engine.arrow(
             f"""SELECT subject_id, {days_between("birth_date", "washed_out")} AS from_age,
@@ -134,7 +135,7 @@ def training_rows(engine: Engine, split: str) -> tuple[pa.Table, pa.Table]:
     """The tokens and the exposure of a split's people who are ever at risk."""
     at_risk = "subject_id IN (SELECT subject_id FROM exposure)"
     return (
-        engine.arrow(f"SELECT {HISTORY_COLUMNS} FROM {split} WHERE {at_risk}"),
+        _held(engine, f"{split} WHERE {at_risk}"),
         engine.arrow(
             f"""SELECT subject_id, from_age, to_age FROM exposure JOIN subjects USING (subject_id)
                 WHERE split = '{split}'"""
@@ -169,6 +170,18 @@ def _select(engine: Engine, everyone: str, ages: tuple[int, int], more: str = ""
         engine.arrow(
             f"SELECT subject_id, source_id, birth_date, age {more} FROM scored ORDER BY subject_id"
         ),
-        engine.arrow(f"SELECT {HISTORY_COLUMNS} FROM ({history_up_to('scored')})"),
+        _held(engine, f"({history_up_to('scored')})"),
         engine.rows("SELECT left_out, count(*) AS people FROM considered GROUP BY 1 ORDER BY 1"),
     )
+
+
+def _held(engine: Engine, histories: str) -> pa.Table:
+    """Their `TOKEN_COLUMNS`, and any that inputs add, if they fit in memory."""
+    tokens, memory = engine.value(f"SELECT count(*) FROM {histories}"), machine().memory
+    if tokens * BYTES_PER_TOKEN > memory:
+        raise ExtractError(
+            f"These people's {tokens:,} tokens need {tokens * BYTES_PER_TOKEN / 1e9:.1f} GB of memory,"
+            f" and the limit here is {memory / 1e9:.1f} GB. Use a larger machine, or take fewer"
+            " people with `include` under [cohort]."
+        )
+    return engine.arrow(f"SELECT * EXCLUDE (day) FROM {histories}")

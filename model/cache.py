@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from model.packing import Packing, window_start
+from model.packing import window_start
 from model.transformer import Transformer
 
 ROOM = 16  # places added at a time
@@ -20,21 +20,16 @@ class Cache:
     long here, as it sets up a tiny product for each head of each life.
     """
 
-    def __init__(self, transformer: Transformer) -> None:
+    def __init__(self, transformer: Transformer, history: Tensor) -> None:
+        """`history` says which one each life continues."""
         self._transformer, self._window = transformer, transformer.shape.window
-        self._layers: list[Tensor] = []
+        self._history, self._layers = history, list[Tensor]()
 
     def read(
-        self,
-        tokens: Tensor,
-        ages: Tensor,
-        lengths: np.ndarray,
-        life: Tensor,
-        added: Tensor | None = None,
+        self, tokens: Tensor, ages: Tensor, lengths: np.ndarray, added: Tensor | None = None
     ) -> Tensor:
-        """Reads each history once, keeps a copy for each `life`, and returns those last states."""
-        packing = Packing(lengths, tokens.device, self._window)
-        counts = torch.as_tensor(lengths, device=tokens.device)
+        """Reads each history once, keeps a copy for each life, and returns each one's last state."""
+        counts, life = torch.as_tensor(lengths, device=tokens.device), self._history
         first, self._next = (counts.cumsum(0) - counts)[life], counts[life]
         self._used = min(int(lengths.max()), self._window)
         positions = self._next + torch.arange(-self._used, ROOM, device=tokens.device)[:, None]
@@ -43,21 +38,18 @@ class Cache:
         self._positions, self._live = positions, torch.arange(len(life), device=tokens.device)
         rows = (first + positions[: self._used].clamp(min=0)).flatten()
 
-        def attend(layer: int, mixed: Tensor, dropout: float) -> Tensor:
+        def keep(mixed: Tensor) -> None:
             kept = mixed[:, 1:].index_select(0, rows).unflatten(0, (self._used, -1))
-            kept = kept.permute(0, 2, 4, 3, 1)
-            self._layers.append(kept.new_empty(len(positions), *kept.shape[1:]))
-            self._layers[layer][: self._used] = kept
-            return packing.attend(layer, mixed)
+            self._layers.append(self._with_room(kept.permute(0, 2, 4, 3, 1)))
 
-        return self._transformer(tokens, ages, attend, counts.cumsum(0) - 1, added)[life]
+        return self._transformer.last_states(tokens, ages, lengths, added, keep)
 
     def keep(self, rows: Tensor) -> None:
         """Only these of the lives go on. The others are cleared out once they are many."""
         self._live = self._live[rows]
         if len(self._live) < LEAST_SHARE_LIVE * len(self._next):
             self._positions, self._next = self._positions[:, self._live], self._next[self._live]
-            self._layers = [self._with_room(self._select(layer)) for layer in self._layers]
+            self._layers = [*map(self._of_the_live, self._layers)]
             self._live = torch.arange(len(self._live), device=rows.device)
             self._positions = self._with_room(self._positions)
 
@@ -86,9 +78,11 @@ class Cache:
         attended = torch.stack([torch.linalg.vecdot(value, weights, dim=0) for value in values])
         return attended.permute(2, 1, 0).contiguous().index_select(0, self._live)
 
-    def _select(self, layer: Tensor) -> Tensor:
-        used = layer[: self._used]
-        return used.gather(-1, self._live.expand(*used.shape[:-1], -1))
+    def _of_the_live(self, layer: Tensor) -> Tensor:
+        kept = layer.new_empty(self._used + ROOM, *layer.shape[1:-1], len(self._live))
+        used = kept[: self._used]
+        torch.gather(layer[: self._used], -1, self._live.expand_as(used), out=used)
+        return kept
 
     def _with_room(self, stored: Tensor) -> Tensor:
         roomy = stored.new_empty(self._used + ROOM, *stored.shape[1:])

@@ -13,6 +13,7 @@ from model.vocabulary import Vocabulary
 YEAR = 365.25
 NEVER = 1 << 20  # an age that nobody reaches
 MOST_TOKENS_PER_BATCH = 60_000
+CACHED_TOKENS = 10_000  # a pass over so many stays in the processor's cache
 
 
 def ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -84,6 +85,10 @@ class Lives:
     def ages(self) -> np.ndarray:
         return self.history.values[:, 1]
 
+    @property
+    def last_ages(self) -> np.ndarray:
+        return self.ages[self.history.counts.cumsum() - 1]
+
     @cached_property
     def sex(self) -> np.ndarray:
         """-1 female, 0 unknown, 1 male."""
@@ -128,7 +133,7 @@ class Lives:
         return Lives(self.vocabulary, *parts)
 
     def batches(
-        self, size: int, tokens: int = MOST_TOKENS_PER_BATCH
+        self, size: int, tokens: int = CACHED_TOKENS
     ) -> Iterator[tuple[np.ndarray, "Lives"]]:
         """Runs of at most `size` people, fewer if their lives are long, and those lives."""
         start, starts = 0, self.history.starts

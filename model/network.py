@@ -26,6 +26,9 @@ class Outlook(NamedTuple):
     log_rates: Callable[[float], Tensor]  # [person, outcome], a year, at a lead in days
 
 
+Foresight = Callable[[Lives, np.ndarray], Outlook]
+
+
 class Network(nn.Module, ABC):
     kind: ClassVar[str]  # its name in a bundle
     draws: ClassVar[int]  # how many uniform numbers its loss takes for each life
@@ -79,6 +82,10 @@ class Network(nn.Module, ABC):
     @abstractmethod
     def outlook(self, lives: Lives, age: np.ndarray) -> Outlook:
         """`lives` end at `age`."""
+
+    def looking_back(self, lives: Lives, ages: np.ndarray) -> Foresight:
+        """`outlook` for any of these lives, cut at any of `ages` [cut, person]. It may be quicker."""
+        return self.outlook
 
     @abstractmethod
     def along(self, lives: Lives, steps: Sequences) -> Callable[[np.ndarray], Tensor]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from model.kernels import attention
 from model.lives import NEVER, ranges
@@ -76,3 +77,25 @@ def _mask(rows: np.ndarray, sees: np.ndarray) -> Tensor:
         size, dtype=bool
     )
     return torch.from_numpy(np.where(seen, np.float32(0), np.float32("-inf"))[:, None])
+
+
+def attend_from_last(mixed: Tensor, lengths: Tensor, window: int) -> Tensor:
+    """What each life's last token attends to. One query a life needs no padding."""
+    life, last = torch.repeat_interleave(lengths), lengths.cumsum(0) - 1
+    position = torch.arange(len(life), device=life.device) - (last + 1 - lengths)[life]
+    unseen = (position > 0) & (position <= window_start(lengths - 1, window)[life])
+    queries = mixed[last, 0] * mixed.shape[3] ** -0.5
+    scores = torch.linalg.vecdot(queries.index_select(0, life), mixed[:, 1])
+    scores.masked_fill_(unseen[:, None], -torch.inf)
+    weights = (scores - torch.segment_reduce(scores, "max", lengths=lengths)[life]).exp_()
+    return (
+        sum_by_life(mixed[:, 2] * weights[..., None], lengths)
+        / sum_by_life(weights, lengths)[..., None]
+    )
+
+
+def sum_by_life(flat: Tensor, lengths: Tensor) -> Tensor:
+    rows, starts = torch.arange(len(flat), device=flat.device), lengths.cumsum(0) - lengths
+    return functional.embedding_bag(rows, flat.flatten(1), starts, mode="sum").unflatten(
+        1, flat.shape[1:]
+    )

@@ -9,19 +9,11 @@ from torch import Tensor
 
 from model.bundle import LONGEST_HORIZON
 from model.lives import YEAR, Lives
-from model.network import Network
+from model.network import Foresight, Network
 
 # Rates are held constant between these leads, in days, so a risk never falls with its horizon.
 STEPS = (
-    0,
-    7,
-    30,
-    91,
-    183,
-    274,
-    365,
-    548,
-    731,
+    *(0, 7, 30, 91, 183, 274, 365, 548, 731),
     *(round(n * YEAR) for n in range(3, 10)),
     LONGEST_HORIZON,
     2 * LONGEST_HORIZON,  # reached only to rank people after the longest gap
@@ -38,13 +30,15 @@ def model_risks(
     start: np.ndarray,
     end: np.ndarray,
     groups: np.ndarray | None = None,
+    outlook: Foresight | None = None,
 ) -> np.ndarray:
     """[person, outcome]: the risk between `start` and `end` days after `age`.
 
     `lives` end at `age`. The risk is that of someone alive and free of the outcome at `start`.
     With `groups` [group, outcome], of which the last is death, it is that of each one's first.
     """
-    return _accumulate(network, lives, network.outlook(lives, age).log_rates, start, end, groups)
+    log_rates = (outlook or network.outlook)(lives, age).log_rates
+    return _accumulate(network, lives, log_rates, start, end, groups)
 
 
 @torch.no_grad()
@@ -110,15 +104,14 @@ def _accumulate(
     for low, high in pairwise(STEPS):
         years = (end.clamp(max=high) - start.clamp(min=low)).clamp(min=0)[:, None] / YEAR
         if years.any():
-            rates = (
-                log_rates(min((low + high) / 2, LONGEST_HORIZON)).clamp(LEAST_LOG_RATE, 20).exp()
-            )
+            middle = min((low + high) / 2, LONGEST_HORIZON)
+            rates = log_rates(middle).clamp(LEAST_LOG_RATE, 20).exp_()
             if groups is not None:
                 possible = network.tensor(~lives.vocabulary.impossible[lives.sex + 1])
                 rates = rates * possible @ network.tensor(groups.T)
             leaving = rates + rates[:, -1:]
             leaving[:, -1] = rates[:, -1]  # death does not compete with itself
-            leaves = -torch.expm1(-leaving * years)
-            risk = risk + waiting * leaves * rates / leaving
-            waiting = waiting * (1 - leaves)
+            change = (leaving * -years).expm1_().mul_(waiting)  # in the share who still wait
+            risk = torch.addcmul(risk, change, rates.div_(leaving), value=-1)
+            waiting = change.add_(waiting)
     return risk.clamp(max=1).cpu().numpy()

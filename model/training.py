@@ -23,6 +23,7 @@ from model.team import Team
 STALLS_BEFORE_STOPPING = 4  # each halves the learning rate
 LEAST_GAIN = 0.003  # of all that has been gained so far; a check that gains less is a stall
 TOKENS_BY_OUTCOMES = 6_000_000  # in a piece of a batch, which bounds its memory
+SMALLER_IN_A_CHECK = 5  # which is quicker where there is no gradient to add up
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 KIND_HIDDEN = 0.3  # each kind of input is hidden so often, for the sites that lack it
 NEWEST_CHECK = 0.1  # its weight in the moving average that the published schedule goes by
@@ -181,6 +182,7 @@ class Trainer:
         """The sum and count of this process's share, a piece at a time. Gradients add up."""
         totals, mine = torch.zeros(2, device=network.device), self.team.share
         tokens = min(MOST_TOKENS_PER_BATCH, TOKENS_BY_OUTCOMES // network.outcomes)
+        tokens //= 1 if network.training else SMALLER_IN_A_CHECK
         lives, (draws, of_kinds) = lives.take(people[mine]), np.hsplit(draws[mine], [network.draws])
         if lives.vocabulary.kinds:
             lives = lives.without(of_kinds < KIND_HIDDEN)

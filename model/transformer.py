@@ -1,13 +1,16 @@
 """A causal transformer over (token, age) pairs. Age takes the place of position."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from model.kernels import dropout, gelu
 from model.lives import YEAR
+from model.packing import Packing, attend_from_last
 from model.shape import Shape
 
 # From a layer's number, [token, query key or value, head, feature] and a dropout rate.
@@ -39,15 +42,17 @@ class Block(nn.Module):
         self.mlp_in = nn.Linear(width, 4 * width, bias=False)
         self.mlp_out = nn.Linear(4 * width, width, bias=False)
 
-    def forward(self, x: Tensor, layer: int, attend: Attention, wanted: Tensor | None) -> Tensor:
-        mixed = self.query_key_value(self.before_attention(x)).unflatten(
+    def forward(self, x: Tensor, layer: int, attend: Attention) -> Tensor:
+        return self.update(x, attend(layer, self.mix(x), self.shape.dropout * self.training))
+
+    def mix(self, x: Tensor) -> Tensor:
+        return self.query_key_value(self.before_attention(x)).unflatten(
             1, (3, self.shape.heads, -1)
         )
+
+    def update(self, x: Tensor, attended: Tensor) -> Tensor:
         rate = self.shape.dropout * self.training
-        attended = attend(layer, mixed, rate).flatten(1)
-        if wanted is not None:
-            x, attended = x[wanted], attended[wanted]
-        x = x + dropout(self.attention_out(attended), rate)
+        x = x + dropout(self.attention_out(attended.flatten(1)), rate)
         hidden = gelu(self.mlp_in(self.before_mlp(x)), self.shape.gelu)
         return x + dropout(self.mlp_out(hidden), rate)
 
@@ -66,18 +71,33 @@ class Transformer(nn.Module):
                 nn.init.normal_(weight, std=0.02 / depth)
 
     def forward(
+        self, tokens: Tensor, ages: Tensor, attend: Attention, added: Tensor | None = None
+    ) -> Tensor:
+        """The state after each token. `added` joins their embeddings."""
+        x = self._embed(tokens, ages, added)
+        for layer, block in enumerate(self.blocks):
+            x = block(x, layer, attend)
+        return self.final_norm(x)
+
+    def last_states(
         self,
         tokens: Tensor,
         ages: Tensor,
-        attend: Attention,
-        wanted: Tensor | None = None,
+        lengths: np.ndarray,
         added: Tensor | None = None,
+        keep: Callable[[Tensor], None] = lambda _: None,
     ) -> Tensor:
-        """The state after each token, or after the `wanted` ones. `added` joins their embeddings."""
+        """The state after each life, which spares most of the last layer. `keep` sees each `mix`."""
+        x, counts = self._embed(tokens, ages, added), torch.as_tensor(lengths, device=tokens.device)
+        last, packing = counts.cumsum(0) - 1, Packing(lengths, tokens.device, self.shape.window)
+        for layer, block in enumerate(cast(Iterable[Block], self.blocks)):
+            keep(mixed := block.mix(x))
+            if layer == len(self.blocks) - 1:
+                attended = attend_from_last(mixed, counts, self.shape.window)
+                return self.final_norm(block.update(x[last], attended))
+            x = block.update(x, packing.attend(layer, mixed))
+        return self.final_norm(x[last])
+
+    def _embed(self, tokens: Tensor, ages: Tensor, added: Tensor | None) -> Tensor:
         x = self.embedding(tokens) + self.age_encoding(ages)
-        if added is not None:
-            x = x + added
-        x = dropout(x, self.shape.dropout * self.training)
-        for layer, block in enumerate(self.blocks):
-            x = block(x, layer, attend, wanted if layer == len(self.blocks) - 1 else None)
-        return self.final_norm(x)
+        return dropout(x if added is None else x + added, self.shape.dropout * self.training)

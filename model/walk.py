@@ -30,10 +30,10 @@ class Walk(ABC):
 
     def __init__(self, network: Network, start: Start, again: Tensor) -> None:
         """`again` is what each outcome's rate is multiplied by once it has been had."""
-        self.again, self.cache = again, Cache(network.transformer)
         self.generator = torch.Generator(network.device).manual_seed(start.seed)
         self.future = torch.arange(len(start.lives) * start.futures, device=network.device)
         self.person = self.future // start.futures
+        self.again, self.cache = again, Cache(network.transformer, self.person)
         self.age, self.end = (
             network.tensor(days, torch.float64)[self.person] for days in (start.age, start.end)
         )

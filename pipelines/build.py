@@ -104,7 +104,7 @@ class Build:
 
     def is_judged(self, last: str) -> bool:
         """Whether all is built and judged up to a gate."""
-        gates = [*STAGES[: STAGES.index(GATES[last])], GATES[last], last]
+        gates = gates_up_to(last)
         return all(self[GATES[g]].is_built and self._verdict_file(g).exists() for g in gates)
 
     def make_current(self) -> None:
@@ -133,9 +133,9 @@ class Build:
 
     def verdicts(self, last: str) -> Iterator[Verdict]:
         """Of each gate up to `last`, or up to the first that fails."""
-        for gate in (*STAGES, last):
+        for gate in gates_up_to(last):
             yield (verdict := self.verdict(gate))
-            if gate == last or not verdict.passed:
+            if not verdict.passed:
                 return
 
     def demand(self, last: str) -> None:
@@ -215,6 +215,10 @@ class Build:
                 f"{site.path} changed while it was read. Run again once it has settled."
             )
         return summary
+
+
+def gates_up_to(last: str) -> list[str]:
+    return [*dict.fromkeys([*STAGES[: STAGES.index(GATES[last]) + 1], last])]
 
 
 def by_rules_of(origin: Row, site: Site) -> Site:

@@ -1,6 +1,7 @@
 """The jobs: each target, with what it needs."""
 
-STAGES = ["events", "tokens", "splits"]
+from pipelines.build import STAGES
+
 SELECTIONS = {
     "build": [*STAGES, "data_report"],
     "train": [*STAGES, "vocabulary", "bundle"],

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from pydantic_core import to_jsonable_python
+
 from expectations.court import summon
-from pipelines.build import FAILED_REPORT, GATES, Build
+from pipelines.build import FAILED_REPORT, GATES, Build, gates_up_to
 from pipelines.errors import CastaliaError, GateFailed
 from pipelines.jobs import SELECTIONS
 from pipelines.workspace import Workspace
@@ -26,12 +28,18 @@ class Runner:
     def build(self) -> Build:
         return Build.open(Workspace(self.workspace), self.site_file, self.bundle, self.engine)
 
-    def run(self, job: str, until: str | None = None, **config: Any) -> dict[str, Any]:
-        """Runs a job, or its assets up to one. Returns the last one's metadata.
+    def ready(self, gate: str) -> Build:
+        """The build, once it has passed a gate. If that is known already, Dagster is spared."""
+        if not self.build.is_judged(gate):
+            self._materialise("build", gates_up_to(gate), {})
+        self.build.demand(gate)
+        return self.build
 
-        `config` is that of the last asset that takes any.
-        """
-        assets = SELECTIONS[job][: SELECTIONS[job].index(until) + 1 if until else None]
+    def run(self, job: str, /, **config: Any) -> dict[str, Any]:
+        """Returns the last asset's metadata. `config` is that of the last asset that takes any."""
+        return self._materialise(job, SELECTIONS[job], config)
+
+    def _materialise(self, job: str, assets: list[str], config: dict[str, Any]) -> dict[str, Any]:
         gates = [name for name in assets if name in GATES]
         if not self.build.is_judged(gates[-1]):
             summon()  # it gets ready while Dagster is imported
@@ -47,7 +55,7 @@ class Runner:
         settings = {
             name: str(value) for name, value in vars(self).items() if value and name != "build"
         }
-        given = {name: value for name, value in config.items() if value is not None}
+        given = to_jsonable_python({n: value for n, value in config.items() if value is not None})
         configured = "candidate" if job == "refresh" else assets[-1]
         run_config = {
             "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},

@@ -34,9 +34,8 @@ class Workspace:
             raise InputError(f"The workspace cannot be {self.root}: its path has {odd[0]} in it.")
         self.root.mkdir(PRIVATE, parents=True, exist_ok=True)
         if not (marker := self.root / MARKER).exists():
-            if not any(
-                self.root.iterdir()
-            ):  # a folder that holds other things is not ours to close
+            # A folder that holds other things is not ours to close.
+            if not any(self.root.iterdir()):
                 self.root.chmod(PRIVATE)
             write_json(marker, {"format": FORMAT})
         if (found := read_json(marker)["format"]) != FORMAT:

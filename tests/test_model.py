@@ -1,6 +1,7 @@
 """The network, its likelihood and its training, against values worked out by hand."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import torch
 from model.baseline import cases_and_years
 from model.hazards.likelihood import Moments
 from model.risk import baseline_risks, model_risks
-from tests.lives import REPEATING, VOCABULARY, lives, network, trainer
+from tests.lives import REPEATING, VOCABULARY, linked_lives, lives, network, trainer
 
 
 def mean_loss(net, life, horizon=0, copies=4000):
@@ -79,6 +80,35 @@ def test_a_window_holds_the_sex_and_the_latest_tokens(length):
     for row in range(length):
         seen = [life[0], *life[max(row // 4 - 1, 0) * 4 + 1 : row + 1]]
         torch.testing.assert_close(whole.attended[row], net.read(lives({1: seen})).attended[-1])
+
+
+@pytest.mark.parametrize("layers", [0, 1, 2])
+def test_the_last_states_are_those_of_reading_every_token(layers):
+    net = network(window=8)
+    net.transformer.blocks = net.transformer.blocks[:layers]
+    habits = ["bmi_high", "E11", "I21"]
+    each = lives(
+        {
+            n: [(0, "sex_male"), *((100 * i, habits[i * n % 3]) for i in range(1, n))]
+            for n in range(1, 20)
+        }
+    )
+    last = each.history.counts.cumsum() - 1
+    for alone, among_all in zip(net.read_last(each), net.read(each), strict=True):
+        torch.testing.assert_close(alone, among_all[last])
+
+
+def test_looking_back_gives_the_rates_of_a_history_that_ends_there():
+    net, whole = network(window=4), linked_lives(8000, 1)
+    assert len(list(whole.batches(len(whole)))) > 1
+    ages = np.random.default_rng(0).integers(0, whole.last_ages + 50, (3, len(whole)))
+    looking_back = net.looking_back(whole, ages)
+    for age in ages:
+        cut = replace(whole, history=whole.history[whole.ages <= age[whole.history.person]])
+        asked = cut.take(some := np.arange(1, len(cut), 2)), age[some]
+        torch.testing.assert_close(
+            looking_back(*asked).log_rates(100), net.outlook(*asked).log_rates(100)
+        )
 
 
 def test_a_long_life_loses_neither_events_nor_exposure():

@@ -41,13 +41,14 @@ def events(net, people, days, futures, seed=0):
 class Rereading:
     """In place of the cache: every token of every life is read again at each step."""
 
-    def __init__(self, transformer):
-        self.transformer = transformer
+    def __init__(self, transformer, history):
+        self.transformer, self.history = transformer, history
 
-    def read(self, tokens, ages, lengths, life):
+    def read(self, tokens, ages, lengths, added=None):
         each = list(zip(tokens.split(lengths.tolist()), ages.split(lengths.tolist()), strict=True))
-        self.lives = [each[n] for n in life]
-        return self.states()
+        self.lives = each
+        states, self.lives = self.states(), [each[n] for n in self.history]
+        return states
 
     def keep(self, rows):
         self.lives = [self.lives[row] for row in rows]

@@ -9,6 +9,9 @@ import pytest
 
 import castalia
 from castalia import InputError
+from etl import scoring
+from etl.errors import ExtractError
+from etl.machine import Machine, machine
 from pipelines.site import load_site
 from tests import oracle
 from tests.conftest import command
@@ -158,3 +161,21 @@ def test_labels_are_meds_and_their_cases_are_the_held_out_outcomes(site, tmp_pat
     held_out = [p for p in people if oracle.split(p) == "longitudinal"]
     cases = [row for row in oracle.tables(held_out, cohort)["outcomes"] if row[3] == "I21"]
     assert 0 < sum(labels["boolean_value"].to_pylist()) == len(cases) < len(labels)
+
+
+def test_a_slurm_job_keeps_to_its_share_of_the_machine(monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "1")
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "2000")
+    cores, memory = machine.__wrapped__()
+    assert (cores, 1e9 < memory < 2e9) == (1, True)
+
+
+def test_histories_that_cannot_fit_in_memory_are_refused(site, monkeypatch):
+    build = site.omop().build("tokens")
+    with build.reading("tokens") as engine:
+        asked = engine, build.site.cohort, date(2002, 1, 1), [], 10
+        monkeypatch.setattr(scoring, "machine", lambda: Machine(1, 300))
+        assert len(scoring.whole_lives(*asked)[1]) == 3
+        monkeypatch.setattr(scoring, "machine", lambda: Machine(1, 299))
+        with pytest.raises(ExtractError, match=r"3 tokens need .* `include`"):
+            scoring.whole_lives(*asked)

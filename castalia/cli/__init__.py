@@ -47,3 +47,5 @@ def main() -> None:
     except CastaliaError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
+    finally:
+        gc.freeze()  # and once more, for a second, as the process ends

@@ -8,11 +8,7 @@ from typing import Annotated
 import typer
 
 import castalia as api
-from castalia.cli.options import (
-    Out,
-    Site,
-    Workspace,
-)
+from castalia.cli.options import Out, Site, Workspace
 
 
 def init(
@@ -26,9 +22,7 @@ def init(
     workspace: Workspace = None,
 ) -> None:
     """Look at an extract and write a commented site file."""
-    proposed = api.init(
-        site, path, source=source, schema=schema, encoding=encoding, workspace=workspace
-    )
+    proposed = api.init(**locals())
     print(f"Wrote {proposed.site}:\n\n{proposed.site.read_text(encoding='utf-8')}")
     if proposed.problems:
         print("This would still stop a build:", *proposed.problems, sep="\n- ")
@@ -38,11 +32,7 @@ def init(
 
 def check(site: Site, workspace: Workspace = None) -> None:
     """Find in seconds what would stop a build."""
-    looked_at = (
-        "the extract"
-        if api.check(site, workspace=workspace).every_row
-        else "the headers or samples"
-    )
+    looked_at = "the extract" if api.check(**locals()).every_row else "the headers or samples"
     print(f"Nothing in {looked_at} would stop a build.")
 
 
@@ -54,7 +44,7 @@ def build(
     workspace: Workspace = None,
 ) -> None:
     """Build events, tokens and splits behind their gates, and write the data report."""
-    built = api.build(site, engine=engine, workspace=workspace)
+    built = api.build(**locals())
     print(
         f"{built.people:,} people, {built.events:,} events, {built.tokens:,} tokens. All gates passed."
     )
@@ -77,7 +67,7 @@ def export(
     workspace: Workspace = None,
 ) -> None:
     """Write built data for other tools. It is person-level, and stays on site."""
-    print(f"Wrote {api.export(site, what, out, bundle=bundle, workspace=workspace)}")
+    print(f"Wrote {api.export(**locals())}")
 
 
 def ui(

@@ -29,7 +29,7 @@ def demo(
     workspace: Workspace = None,
 ) -> None:
     """Simulate health systems, train on one and validate on the others."""
-    result = api.demo(out, people=people, seed=seed, workspace=workspace)
+    result = api.demo(**locals())
     print("These results are on simulated people.")
     print(f"Site files: {', '.join(map(str, result.sites))}\nBundle: {result.bundle}")
     for validation in result.validations:
@@ -53,17 +53,7 @@ def train(
     workspace: Workspace = None,
 ) -> None:
     """Train a model and freeze it as a bundle. A run that was stopped resumes."""
-    trained = api.train(
-        site,
-        out,
-        preset=preset,
-        minutes=minutes,
-        steps=steps,
-        seed=seed,
-        layers=layers,
-        width=width,
-        workspace=workspace,
-    )
+    trained = api.train(**locals())
     if not Team.here().rank:
         why = "to the end" if trained.converged else "until the limit; validate it before any use"
         print(f"Trained for {trained.steps:,} steps, {why}.\nBundle: {trained.bundle}")
@@ -93,9 +83,7 @@ def validate(
     workspace: Workspace = None,
 ) -> None:
     """Score a frozen bundle on a site, and write a report that may leave it."""
-    _say_verdict(
-        api.validate(bundle, site, out, home=home, recalibrate=recalibrate, workspace=workspace)
-    )
+    _say_verdict(api.validate(**locals()))
 
 
 def predict(
@@ -159,20 +147,7 @@ def sample(
     workspace: Workspace = None,
 ) -> None:
     """Write futures, or whole synthetic lives, as MEDS. They stay on site."""
-    sampled = api.sample(
-        bundle,
-        site,
-        out=out,
-        at=at,
-        age=age,
-        history=history,
-        horizon=horizon,
-        until_age=until_age,
-        people=people,
-        futures=futures,
-        seed=seed,
-        workspace=workspace,
-    )
+    sampled = api.sample(**locals())
     start = "" if sampled.from_age is None else f" from age {sampled.from_age:g}"
     print(f"{sampled.futures:,} futures{start}, with {sampled.events:,} sampled events.")
     print(f"They stay on site: {sampled.folder}")

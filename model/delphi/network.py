@@ -114,9 +114,7 @@ class DelphiNetwork(Network):
 
     def outlook(self, lives: Lives, age: np.ndarray) -> Outlook:
         steps = self.up_to(lives, age)
-        packing = Packing(steps.counts, self.device, self.shape.window)
-        last = self.tensor(steps.counts.cumsum() - 1, torch.long)
-        state = self.transformer(*self.encode(steps), packing.attend, last)
+        state = self.transformer.last_states(*self.encode(steps), steps.counts)
         log_rates = self.rates(state)[:, :-1].log()
         return Outlook(state, lambda _: log_rates)
 

@@ -19,7 +19,7 @@ class DelphiWalk(Walk):
         again = torch.full((network.outcomes,), float(network.vocabulary.repeats))
         super().__init__(network, start, again.to(network.device))
         self.network, steps = network, network.up_to(start.lives, start.age)
-        self.state = self.cache.read(*network.encode(steps), steps.counts, self.person)
+        self.state = self.cache.read(*network.encode(steps), steps.counts)[self.person]
 
     def draw(self) -> Tensor:
         rates = self.network.rates(self.state)

@@ -13,8 +13,8 @@ from model.hazards.likelihood import Moments, negative_log_likelihood
 from model.hazards.starting_values import company_log_odds, log_repeat_ratios
 from model.hazards.walk import HazardWalk
 from model.lives import YEAR, Lives
-from model.network import Network, Outlook
-from model.packing import Packing
+from model.network import Foresight, Network, Outlook
+from model.packing import Packing, sum_by_life
 from model.sequences import Sequences
 from model.shape import Shape
 from model.vectors import changes_of_mean
@@ -25,6 +25,8 @@ TIME_SCALES = (7, 30, 120, YEAR, 3 * YEAR, 10 * YEAR)
 FADING_DAYS = 2 * YEAR
 MIDDLE_AGE = 75 * YEAR
 TALLY_GAIN = 4
+
+LastStates = Callable[[Tensor, Tensor, np.ndarray, Tensor | None], Tensor]
 
 
 class States(NamedTuple):
@@ -101,7 +103,19 @@ class HazardNetwork(Network):
         tokens, ages = self.tensor(lives.tokens, torch.long), self.tensor(lives.ages)
         packing = Packing(lives.history.counts, self.device, self.shape.window)
         attended = self.transformer(tokens, ages, packing.attend, added=self.embed_vectors(lives))
-        return States(attended, *self.sums(lives))
+        terms, growth = self._grown_terms(lives)
+        whole = Packing(lives.history.counts, self.device)
+        lasting, fading = whole.within_lives(lambda rows: rows.cumsum(1), terms).chunk(2, 1)
+        return States(attended, lasting, fading / growth)
+
+    def read_last(self, lives: Lives, attend: LastStates | None = None) -> States:
+        """The same after each life's last token alone."""
+        tokens, ages = self.tensor(lives.tokens, torch.long), self.tensor(lives.ages)
+        counts, attend = lives.history.counts, attend or self.transformer.last_states
+        attended = attend(tokens, ages, counts, self.embed_vectors(lives))
+        (terms, growth), lengths = self._grown_terms(lives), self.tensor(counts, torch.long)
+        lasting, fading = sum_by_life(terms, lengths).chunk(2, 1)
+        return States(attended, lasting, fading / growth[lengths.cumsum(0) - 1])
 
     def embed_vectors(self, lives: Lives, as_changes: bool = False) -> Tensor | None:
         """[row, feature]: of each vector, or of its change to the mean of the life's so far."""
@@ -115,26 +129,6 @@ class HazardNetwork(Network):
             own = reader(self.tensor(numbers)) / numbers.shape[1] ** 0.5
             embedded = embedded.index_add(0, self.tensor(rows, torch.long), own)
         return embedded
-
-    def sums(self, lives: Lives) -> tuple[Tensor, Tensor]:
-        tokens, is_first = self.tensor(lives.tokens, torch.long), self.tensor(lives.is_first)
-        lasting, fading = self._terms(tokens, is_first)
-        # The sums hold the mean of a kind's vectors, and the latest level of a measurement.
-        if (changes := self.embed_vectors(lives, as_changes=True)) is not None:
-            lasting, fading = lasting + changes, fading + changes
-        if self.vocabulary.edges:
-            replaced = self.tensor(lives.replaced, torch.long)
-            old_lasting, old_fading = self._terms(replaced.clamp(min=0), replaced >= 0)
-            lasting, fading = lasting - old_lasting, fading - old_fading
-        # Letting later terms grow fades the earlier ones. Centred, that stays within float32.
-        ages = self.tensor(lives.ages).clamp(max=2 * MIDDLE_AGE)[:, None]
-        growth = ((ages - MIDDLE_AGE) / FADING_DAYS).exp()
-        lasting, fading = (
-            Packing(lives.history.counts, self.device)
-            .within_lives(lambda rows: rows.cumsum(1), torch.cat([lasting, fading * growth], 1))
-            .chunk(2, 1)
-        )
-        return lasting, fading / growth
 
     def add_to_sums(
         self, lasting: Tensor, fading: Tensor, tokens: Tensor, is_first: Tensor, days_on: Tensor
@@ -177,13 +171,24 @@ class HazardNetwork(Network):
         return loss + company if self.training else loss, len(lives)
 
     def outlook(self, lives: Lives, age: np.ndarray) -> Outlook:
-        states, last = self.read(lives), lives.history.starts + lives.history.counts - 1
+        return self._outlook(self.read_last(lives), lives, age)
 
-        def log_rates(lead: float) -> Tensor:
-            return self.at(lives, states, Moments(last, age + lead, np.full(len(age), lead)))[0]
+    @torch.no_grad()
+    def looking_back(self, lives: Lives, ages: np.ndarray) -> Foresight:
+        """No state sees a later token, so one reading serves every cut."""
+        rows, kept = np.unique(lives.row_at(np.arange(len(lives)), ages.clip(min=0))), []
+        for people, batch in lives.batches(len(lives)):
+            own = rows - lives.history.starts[people[0]]
+            own = self.tensor(own[(own >= 0) & (own < len(batch.tokens))], torch.long)
+            kept.append(torch.cat([state[own] for state in self.read(batch)], 1))
+        states = torch.cat(kept or [torch.empty(0)])
 
-        rows, since = self.tensor(last, torch.long), self.tensor(age - lives.ages[last])
-        return Outlook(states.lasting[rows] + _faded(states.fading[rows], since), log_rates)
+        def outlook(cut: Lives, age: np.ndarray) -> Outlook:
+            first = lives.history.starts[lives.subject_ids.searchsorted(cut.subject_ids)]
+            place = self.tensor(rows.searchsorted(first + cut.history.counts - 1), torch.long)
+            return self._outlook(States(*states[place].chunk(3, 1)), cut, age)
+
+        return outlook
 
     def along(self, lives: Lives, steps: Sequences) -> Callable[[np.ndarray], Tensor]:
         states = self.read(lives)
@@ -200,6 +205,30 @@ class HazardNetwork(Network):
 
     def outcome_embeddings(self) -> Tensor:
         return self.transformer.embedding.weight[: self.outcomes]
+
+    def _outlook(self, known: States, lives: Lives, age: np.ndarray) -> Outlook:
+        sex, ages, since = map(self.tensor, (lives.sex, age, age - lives.last_ages))
+
+        def log_rates(lead: float) -> Tensor:
+            return self.head(known, sex, ages + lead, since + lead, torch.full_like(ages, lead))[0]
+
+        return Outlook(known.lasting + _faded(known.fading, since), log_rates)
+
+    def _grown_terms(self, lives: Lives) -> tuple[Tensor, Tensor]:
+        """What each row adds to the two sums, and what the fading one is then divided by."""
+        tokens, is_first = self.tensor(lives.tokens, torch.long), self.tensor(lives.is_first)
+        lasting, fading = self._terms(tokens, is_first)
+        # The sums hold the mean of a kind's vectors, and the latest level of a measurement.
+        if (changes := self.embed_vectors(lives, as_changes=True)) is not None:
+            lasting, fading = lasting + changes, fading + changes
+        if self.vocabulary.edges:
+            replaced = self.tensor(lives.replaced, torch.long)
+            old_lasting, old_fading = self._terms(replaced.clamp(min=0), replaced >= 0)
+            lasting, fading = lasting - old_lasting, fading - old_fading
+        # Letting later terms grow fades the earlier ones. Centred, that stays within float32.
+        ages = self.tensor(lives.ages).clamp(max=2 * MIDDLE_AGE)[:, None]
+        growth = ((ages - MIDDLE_AGE) / FADING_DAYS).exp()
+        return torch.cat([lasting, fading * growth], 1), growth
 
     def _terms(self, tokens: Tensor, is_first: Tensor) -> tuple[Tensor, Tensor]:
         shared, counts = self.transformer.embedding(tokens), is_first[:, None]

@@ -26,12 +26,9 @@ class HazardWalk(Walk):
     def __init__(self, network: "HazardNetwork", start: Start) -> None:
         super().__init__(network, start, network.again.exp() * network.vocabulary.repeats)
         self.network, lives = network, start.lives
-        tokens, ages = network.tensor(lives.tokens, torch.long), network.tensor(lives.ages)
-        added = network.embed_vectors(lives)
-        attended = self.cache.read(tokens, ages, lives.history.counts, self.person, added)
-        last = network.tensor(lives.history.starts + lives.history.counts - 1, torch.long)
-        rest = torch.cat([*network.sums(lives), ages[:, None]], 1)[last[self.person]]
-        self.known = self.latest = torch.cat([attended, rest], 1)
+        states = network.read_last(lives, self.cache.read)
+        known = torch.cat([*states, network.tensor(lives.last_ages)[:, None]], 1)
+        self.known = self.latest = known[self.person]
         self.sex = network.tensor(lives.sex)[self.person]
         self.more = torch.zeros_like(self.person, dtype=torch.bool)
         self.today = torch.zeros_like(self.had)  # with repeats, what a day has brought so far

@@ -68,8 +68,7 @@ def futures(study: Study) -> list[Section]:
             "Incidence",
             f"Cases in the {days / YEAR:.1f} years after age {FROM_AGE}, among {rounded(len(real)) or 'few'}"
             " longitudinal people with one future each. Drop-out is made up for by weighting."
-            + TOO_FEW
-            * (not incidence),
+            f"{'' if incidence else TOO_FEW}",
             [
                 charts.against_diagonal(
                     incidence,
@@ -84,8 +83,7 @@ def futures(study: Study) -> list[Section]:
             "Hits",
             f"The share of each year's real diagnoses that are in a sampled future of {YEARS} years: the"
             " person's own, or that of another of the same sex. Years with few are pooled."
-            + TOO_FEW
-            * (not hits),
+            f"{'' if hits else TOO_FEW}",
             [
                 charts.lines(
                     hits, ("year", f"Year after age {FROM_AGE}"), ("share", "Share found"), "future"

@@ -14,7 +14,7 @@ from model.presets import Choice, Recipe
 from model.training import Trainer
 from pipelines import progress
 from pipelines.analyses.page import Section
-from pipelines.build import STAGES, Build
+from pipelines.build import Build
 from pipelines.disclosure import rounded
 from pipelines.errors import InputError
 from pipelines.reports import charts
@@ -140,8 +140,6 @@ def occurrences(study: Study) -> list[Section]:
     for rule in ("first", "all"):
         tokens = site.tokens.model_copy(update={"occurrences": rule})
         build = Build(study.build.workspace, site.model_copy(update={"tokens": tokens}))
-        for stage in STAGES:
-            build.make(stage)
-        own = replace(study, build=build)
+        own = replace(study, build=build.make_all())
         rows.append(own.judge(own.train(f"{rule} occurrences")))
     return [comparison("First against all occurrences", "Both are judged on first onsets.", rows)]

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from model.evaluation.cohort import Cohort
 from model.evaluation.curves import Curves
 from model.evaluation.result import Evaluation, evaluate
-from model.network import Network
+from model.network import Foresight, Network
 from model.risk import baseline_risks, in_batches, model_risks
 from pipelines.progress import Update
 
@@ -27,10 +28,12 @@ class Judge:
     network: Network
     wanted: np.ndarray  # the outcomes that the bundle learnt and the site records
     min_cases: int
+    outlook: Foresight | None = None  # in place of the network's
 
     def risks(self, cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
         """The model's and the baseline's."""
-        return risks_of(self.network, cohort), risks_of(self.network, cohort, baseline_risks)
+        own = risks_of(self.network, cohort, partial(model_risks, outlook=self.outlook))
+        return own, risks_of(self.network, cohort, baseline_risks)
 
     def evaluate(
         self, cohort: Cohort, curves: Curves | None = None, update: Update | None = None

@@ -1,5 +1,7 @@
 """How the AUC changes with the gap before the window, and with the window's length."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from etl.duration import Duration
@@ -23,6 +25,13 @@ def by_gap_and_horizon(
     reach: Reach,
 ) -> Row:
     """Every window ends with the site's own. It is the history that is cut earlier."""
+    # Each one's name, the ages at which history ends, and the days until the window opens and closes.
+    cuts = {
+        "by_gap": [(g, opens - d, d, d + window.nominal_days) for g, d in _within(reach, GAPS)],
+        "by_horizon": [(h, closes - d, 0, d) for h, d in _within(reach, HORIZONS)],
+    }
+    ages = np.array([age for each in cuts.values() for _, age, _, _ in each])
+    judge = replace(judge, outlook=judge.network.looking_back(lives, ages))
 
     def at(lead: str, age: np.ndarray, start: int, end: int) -> Row:
         found = judge.evaluate(Cohort.at(lives, age, start, end, reach))
@@ -31,16 +40,9 @@ def by_gap_and_horizon(
         unscaled = {"predicted_over_observed": None} if end > reach.horizon else {}
         return row | overview(found, found.diseases) | unscaled
 
-    def within_reach(leads: tuple[str, ...]) -> list[tuple[str, int]]:
-        days = ((lead, Duration.parse(lead).nominal_days) for lead in leads)
-        return [pair for pair in days if pair[1] <= reach.horizon]
+    return {name: [at(*cut) for cut in each] for name, each in cuts.items()}
 
-    return {
-        "by_gap": [
-            at(gap, opens - days, days, days + window.nominal_days)
-            for gap, days in within_reach(GAPS)
-        ],
-        "by_horizon": [
-            at(horizon, closes - days, 0, days) for horizon, days in within_reach(HORIZONS)
-        ],
-    }
+
+def _within(reach: Reach, leads: tuple[str, ...]) -> list[tuple[str, int]]:
+    days = ((lead, Duration.parse(lead).nominal_days) for lead in leads)
+    return [pair for pair in days if pair[1] <= reach.horizon]

@@ -2,7 +2,6 @@
 
 import base64
 import glob
-import os
 import re
 import shutil
 import tempfile
@@ -20,10 +19,11 @@ from etl.engines.base import LONGEST_LINE_BYTES, NOT_IN_DELTA_PATHS, CsvLayout, 
 from etl.engines.delta import arrow_schema, create_table, plain_files
 from etl.engines.duck.store import ArrowStore
 from etl.errors import ExtractError
+from etl.machine import machine
 from etl.settings import Compute
 from etl.sql import literal
 
-MEGABYTES_PER_THREAD = 600
+BYTES_PER_THREAD, MOST_THREADS = 600_000_000, 16
 ROWS_PER_BATCH = 122_880
 
 # The first branch of each is the quick one, for a value that needs no tidying.
@@ -58,7 +58,8 @@ class DuckDB(Engine):
     def __init__(self, scratch: Path, compute: Compute) -> None:
         self.scratch = Path(tempfile.mkdtemp(dir=scratch))
         self._inputs: list[Path] = []
-        threads = self.threads = min(os.cpu_count() or 1, 16)
+        cores, memory = machine()
+        threads = self.threads = max(1, min(cores, MOST_THREADS, memory // BYTES_PER_THREAD))
         self._db = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
@@ -67,7 +68,7 @@ class DuckDB(Engine):
                 "disabled_optimizers": "join_order,build_side_probe_side",
                 "temp_directory": str(self.scratch / "spill"),
                 "threads": threads,
-                "memory_limit": compute.memory or f"{max(threads, 2) * MEGABYTES_PER_THREAD}MB",
+                "memory_limit": compute.memory or f"{max(threads, 2) * BYTES_PER_THREAD}B",
             }
         )
         self._run(
