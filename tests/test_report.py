@@ -171,13 +171,14 @@ def test_comorbidity_and_sources_use_only_what_was_known_at_the_cutoff(site):
             1      | 2011-01-01 | ICD10/C78 | 32817
             1      | 2012-01-01 | ICD10/I50 | 32817
             1      | 2012-01-01 | ICD10/E66 | 32817
+            1      | 2013-01-01 | ICD10/K76 | 32817
             2      | 2021-01-01 | ICD10/I50 | 32840""",
     )
     with (build := site.build()).reading("outcomes") as engine:
         for_validation(engine, (0, 100), [])
         open_events(engine, build["events"].data)
-        assert comorbidity(engine, "Charlson index").to_pylist() == [6 + 1, 0]
-        assert comorbidity(engine, "Elixhauser index").to_pylist() == [12 + 7 - 4, 0]
+        assert comorbidity(engine, "Charlson index").to_pylist() == [6 + 1 + 1, 0]
+        assert comorbidity(engine, "Elixhauser index").to_pylist() == [12 + 7 - 4 + 11, 0]
         assert record_sources(engine).to_pylist() == [
             {"source": "condition_occurrence 32817", "people": [1]}
         ]

@@ -16,6 +16,9 @@ from deltalake import DeltaTable, write_deltalake
 import castalia
 from etl.simulator import NORTH, WRITERS, simulate
 from etl.simulator.writing import open_records, write_tables
+from pipelines.build import Build
+from pipelines.site import load_site
+from pipelines.workspace import Workspace
 from tests import oracle, postgres
 from tests.conftest import command, missing
 from tests.drawn import Site
@@ -224,10 +227,6 @@ def test_out_and_in_again_as_meds_and_as_delphi_files(site, tmp_path, zipped):
 
 
 def test_a_live_database_is_read_in_one_snapshot(site, request):
-    from pipelines.build import Build
-    from pipelines.site import load_site
-    from pipelines.workspace import Workspace
-
     as_postgres(site, "omop", request)
     build = Build(Workspace(site.workspace), load_site(site.file))
     with (
@@ -240,6 +239,18 @@ def test_a_live_database_is_read_in_one_snapshot(site, request):
     assert found(site) == {
         row for row in truth() if row[2] != "death"
     }  # the next build sees the change
+
+
+def test_a_change_shows_in_a_table_with_a_column_named_t(site, request):
+    as_postgres(site, "omop", request)
+    death, fingerprints = f"{site.settings['schema']}.death", set()
+    for change in (f"ALTER TABLE {death} ADD t int", f"UPDATE {death} SET death_date = NULL"):
+        with dbapi.connect(site.settings["path"], autocommit=True) as connection:
+            connection.execute(change).close()
+        build = Build(Workspace(site.workspace), load_site(site.file))
+        fingerprints.add(build.fingerprint)
+        build.extract.close()
+    assert len(fingerprints) == 2
 
 
 def test_a_password_appears_in_no_output(site, request):

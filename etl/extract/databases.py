@@ -148,8 +148,9 @@ class Postgres(CopiedOut):
         self._connection: Any = None
 
     def mark(self, table: DatabaseTable) -> object:
+        row = "ROW(t.*)::text"  # a bare t would mean the column, if the table has one of that name
         checksum = (
-            f"SELECT count(*), sum(hashtextextended(t::text, 0))::text AS sum FROM {table.sql} t"
+            f"SELECT count(*), sum(hashtextextended({row}, 0))::text AS sum FROM {table.sql} t"
         )
         return self.query(checksum, _as_rows, table.label)
 
