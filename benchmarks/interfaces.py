@@ -54,7 +54,7 @@ ROWS = [
     ("explain a history", "explain", ONE | {"bundle": "bundle", "out": "why"}, None),
     ("explain the model", "explain", AWAY | {"people": 200, "out": "model"}, None),
     ("similar", "similar", AWAY | ONE | {"out": "alike"}, None),
-    ("study", "study", HOME | {"what": "occurrences", "minutes": 0.15, "out": "study"}, "study_report"),
+    ("study", "study", HOME | {"what": "occurrences", "minutes": 0.3, "out": "study"}, "study_report"),
     ("forecast", "forecast", HOME | {"code": "hba1c", "minutes": 0.3, "out": "forecast"}, "forecast_report"),
     ("refresh", "refresh", HOME, "candidate"),
     ("refresh, unchanged", "refresh", HOME, "candidate"),

@@ -7,11 +7,13 @@ import numpy as np
 import torch
 
 from model.errors import ModelError
-from model.lives import MOST_TOKENS_PER_BATCH, NEVER, Lives
+from model.lives import CACHED_TOKENS, MOST_TOKENS_PER_BATCH, NEVER, Lives
 from model.network import Network
 from model.walk import Start
 
-CACHE_BYTES, MOST_FUTURES = 400_000_000, 4096  # in a batch
+CACHE_BYTES = 400_000_000
+# The futures in a batch, and the tokens of their histories. A CPU is fastest within its own cache.
+BATCH = {"cpu": (1024, 2 * CACHED_TOKENS), "cuda": (4096, MOST_TOKENS_PER_BATCH)}
 USUAL_NEW_TOKENS, MOST_NEW_TOKENS = 48, 5000  # in a future
 
 
@@ -38,11 +40,12 @@ def sample(
 ) -> Iterator[Futures]:
     """`lives` end at `age`, and go on until `end` or death. A person's batches come together."""
     order, done = np.argsort(-lives.history.counts, kind="stable"), 0
+    most_futures, most_tokens = BATCH[network.device.type]
     while done < len(lives):
         places = min(lives.history.counts[order[done]] + USUAL_NEW_TOKENS, network.shape.window)
         life_bytes = 8 * places * network.shape.layers * network.shape.width
-        room = int(np.clip(CACHE_BYTES // life_bytes, 1, MOST_FUTURES))
-        readable = MOST_TOKENS_PER_BATCH // lives.history.counts[order[done]]
+        room = int(np.clip(CACHE_BYTES // life_bytes, 1, most_futures))
+        readable = most_tokens // lives.history.counts[order[done]]
         people = order[done : done + max(1, min(room // futures, readable))]
         for first in range(0, futures, room):
             copies = range(first, min(first + room, futures))

@@ -42,6 +42,8 @@ for panel, commands in PANELS.items():
 
 def main() -> None:
     gc.set_threshold(200_000)  # else it combs through the imports again and again
+    # Nothing is compiled. Torch would import it all the same, and it complains of `gc.freeze`.
+    sys.modules["triton"] = None  # type: ignore[assignment]
     try:
         app()
     except CastaliaError as error:
