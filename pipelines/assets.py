@@ -1,26 +1,28 @@
 """The asset graph, partitioned by site. The work itself is in plain functions."""
 
-from datetime import date
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
 from etl.duration import Duration
 from model.presets import Choice
 from pipelines import configs, prediction, sampling, training
-from pipelines.outputs import VALIDATION, check_file, check_folder
-from pipelines.questions import Asker
+from pipelines.outputs import VALIDATION, check_folder
 from pipelines.refresh.arrival import await_delivery
 from pipelines.refresh.drift import drift_verdict
 from pipelines.refresh.round import Round
 from pipelines.reports.data import write_data_report
 from pipelines.resources import LAST_BUNDLE, SITES, Castalia
 from pipelines.site import load_site
-from pipelines.starts import Starts
 from pipelines.vocabulary import site_vocabulary
 from pipelines.workspace import write_json
 
 Context = dg.AssetExecutionContext
+
+
+def _written(folder: Path, **facts: Any) -> dg.MaterializeResult:
+    return dg.MaterializeResult(metadata={"folder": dg.MetadataValue.path(folder), **facts})
 
 
 def _stage(name: str, context: Context, castalia: Castalia) -> dg.MaterializeResult:
@@ -74,9 +76,7 @@ def outcomes(context: Context, castalia: Castalia) -> dg.MaterializeResult:
     """What happened in the window: the table that a model is scored against."""
     build = castalia.build(context.partition_key)
     build.demand("splits")
-    return dg.MaterializeResult(
-        metadata={"folder": dg.MetadataValue.path(build["splits"].data / "outcomes")}
-    )
+    return _written(build["splits"].data / "outcomes")
 
 
 @dg.asset(partitions_def=SITES, deps=[vocabulary])
@@ -87,8 +87,7 @@ def bundle(context: Context, config: configs.Training, castalia: Castalia) -> dg
     choice = Choice(config.preset, config.seed, config.layers, config.width)
     trained = training.train(build, out, choice, config.minutes, config.steps)
     write_json(build.folder / LAST_BUNDLE, {"folder": out.resolve()})
-    metadata = {"folder": dg.MetadataValue.path(out), **trained.origin["training"]}
-    return dg.MaterializeResult(metadata=metadata)
+    return _written(out, **trained.origin["training"])
 
 
 @dg.asset(partitions_def=SITES, deps=[outcomes, bundle])
@@ -105,9 +104,7 @@ def validation_report(
         Path(path) if path else None for path in (config.home, config.recalibrate)
     )
     summary = write_validation(build, frozen, out, home, recalibrated)
-    return dg.MaterializeResult(
-        metadata={"folder": dg.MetadataValue.path(out), "verdict": summary["verdict"]}
-    )
+    return _written(out, verdict=summary["verdict"])
 
 
 @dg.asset(partitions_def=SITES, deps=[tokens, bundle])
@@ -116,48 +113,19 @@ def predictions(
 ) -> dg.MaterializeResult:
     """Each person's risks. These stay on site."""
     build = castalia.build(context.partition_key)
-    build.demand("tokens")
     out = Path(config.out or build.folder / "predictions.parquet")
-    at = date.fromisoformat(config.at) if config.at else build.data_end
-    frozen, days = castalia.frozen(build), (Duration.parse(config.horizon).after(at) - at).days
-    check_file(out, build.input_files())
-    frozen.reach.check_horizon(days, "Choose a shorter horizon.")
-    text = build.site.text
-    model = config.text_model or (text.model if "model" in text.model_fields_set else None)
-    questions = Asker(frozen, build.site.validation.all_groups, model).questions(config.ask)
-    starts = Starts.of_site(build, frozen, at)
-    prediction.write_risks(frozen, starts, days, config.futures, config.seed, questions, out)
-    notes = [*map(str, questions)]
-    if lacking := starts.lacking():
-        notes.append(f"The bundle reads these, and nobody here has any: {', '.join(lacking)}.")
-    return dg.MaterializeResult(
-        metadata={
-            "file": dg.MetadataValue.path(out),
-            "people": {row["left_out"] or "predicted": row["people"] for row in starts.attrition},
-            "notes": dg.MetadataValue.json(notes),
-        }
-    )
+    people, notes = prediction.predict_site(build, castalia.frozen(build), config, out)
+    file, said = dg.MetadataValue.path(out), dg.MetadataValue.json(notes)
+    return dg.MaterializeResult(metadata={"file": file, "people": people, "notes": said})
 
 
 @dg.asset(partitions_def=SITES, deps=[tokens, bundle])
 def samples(context: Context, config: configs.Sampling, castalia: Castalia) -> dg.MaterializeResult:
     """Sampled futures of the site's people, as MEDS. These stay on site."""
     build = castalia.build(context.partition_key)
-    build.demand("tokens")
-    out, frozen = Path(config.out or build.folder / "samples"), castalia.frozen(build)
-    at = date.fromisoformat(config.at) if config.at else build.data_end
-    starts = Starts.of_site(build, frozen, at if config.age is None else config.age)
-    horizon = Duration.parse(config.horizon) if config.horizon else None
-    counts = sampling.write_samples(
-        frozen,
-        starts.some(config.people, config.seed),
-        out,
-        config.futures,
-        horizon,
-        config.until_age,
-        config.seed,
-    )
-    return dg.MaterializeResult(metadata={"folder": dg.MetadataValue.path(out), **counts})
+    out = Path(config.out or build.folder / "samples")
+    counts = sampling.sample_site(build, castalia.frozen(build), config, out)
+    return _written(out, **counts)
 
 
 @dg.asset(partitions_def=SITES, deps=[tokens, bundle])
@@ -170,7 +138,7 @@ def burden_report(
     build = castalia.build(context.partition_key)
     out, frozen = Path(config.out or build.folder / "burden"), castalia.frozen(build)
     write_burden(build, frozen, config.years, config.by, config.futures, config.seed, out)
-    return dg.MaterializeResult(metadata={"folder": dg.MetadataValue.path(out)})
+    return _written(out)
 
 
 @dg.asset(partitions_def=SITES, deps=[vocabulary, outcomes])
@@ -183,7 +151,7 @@ def study_report(
     build = castalia.build(context.partition_key)
     out = Path(config.out or build.folder / f"study-{config.what}")
     write_study(build, config.what, Choice(config.preset, config.seed), config.minutes, out)
-    return dg.MaterializeResult(metadata={"folder": dg.MetadataValue.path(out)})
+    return _written(out)
 
 
 @dg.asset(partitions_def=SITES, deps=[events])
@@ -196,7 +164,7 @@ def forecast_report(
     build = castalia.build(context.partition_key)
     out, lead = Path(config.out or build.folder / "forecast"), Duration.parse(config.lead)
     write_forecast(build, config.code, lead, config.model, config.minutes, config.seed, out)
-    return dg.MaterializeResult(metadata={"folder": dg.MetadataValue.path(out)})
+    return _written(out)
 
 
 @dg.asset(partitions_def=SITES, deps=[tokens])

@@ -78,6 +78,10 @@ class Build:
             self["tokens"].summary.facts["data_end"]
         )
 
+    def day_or_end(self, day: str | None) -> date:
+        self.demand("tokens")
+        return date.fromisoformat(day) if day else self.data_end
+
     def make(self, name: str) -> Stage:
         """Build a stage unless it is there. The gates before it must have passed."""
         stage, before = self[name], STAGES[: STAGES.index(name)][-1:]

@@ -1,8 +1,11 @@
 """What a run may say to each asset: the options of its command."""
 
 import dagster as dg
+from pydantic import Field
 
 LANGUAGE_MODEL = "distilbert/distilgpt2"
+SEED = Field(0, ge=0, lt=2**31)
+ANY_POSITIVE = Field(None, gt=0)
 
 
 class Output(dg.Config):
@@ -11,9 +14,9 @@ class Output(dg.Config):
 
 class Training(Output):
     preset: str = "default"
-    minutes: float | None = None
-    steps: int | None = None
-    seed: int = 0
+    minutes: float | None = ANY_POSITIVE
+    steps: int | None = ANY_POSITIVE
+    seed: int = SEED
     layers: int | None = None
     width: int | None = None
 
@@ -28,8 +31,8 @@ class Prediction(Output):
     horizon: str = "1y"
     ask: list[str] = []  # noqa: RUF012
     text_model: str | None = None  # else the site file's, else the bundle's
-    futures: int | None = None  # to answer by simulation
-    seed: int = 0
+    futures: int | None = ANY_POSITIVE  # to answer by simulation
+    seed: int = SEED
 
 
 class Sampling(Output):
@@ -37,32 +40,32 @@ class Sampling(Output):
     age: int | None = None  # without either, from the end of the data
     horizon: str | None = None
     until_age: float | None = None
-    people: int | None = None  # so many, drawn at random; else everyone
-    futures: int = 1
-    seed: int = 0
+    people: int | None = ANY_POSITIVE  # so many, drawn at random; else everyone
+    futures: int = Field(1, gt=0)
+    seed: int = SEED
 
 
 class Burden(Output):
     years: int = 10
     by: str = "sex"
     futures: int = 10
-    seed: int = 0
+    seed: int = SEED
 
 
 class Studying(Output):
     what: str
     preset: str = "default"
-    minutes: float | None = None
-    seed: int = 0
+    minutes: float | None = ANY_POSITIVE
+    seed: int = SEED
 
 
 class Forecasting(Output):
     code: str
     lead: str = "1y"
-    minutes: float = 10
+    minutes: float = Field(10, gt=0)
     model: str = LANGUAGE_MODEL
-    seed: int = 0
+    seed: int = SEED
 
 
 class Retraining(dg.Config):
-    minutes: float | None = None  # else the site file's
+    minutes: float | None = ANY_POSITIVE  # else the site file's

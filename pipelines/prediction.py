@@ -2,19 +2,25 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from etl.duration import Duration
 from model.bundle import Bundle
 from model.lives import NEVER
 from pipelines import progress
+from pipelines.build import Build
 from pipelines.errors import InputError
-from pipelines.outputs import STAYS, new_file
-from pipelines.questions import Question, answer
+from pipelines.outputs import STAYS, check_file, new_file
+from pipelines.questions import Asker, Question, answer
 from pipelines.sampling import check_total
 from pipelines.starts import Starts
+
+if TYPE_CHECKING:
+    from pipelines.configs import Prediction
 
 SCHEMA = pa.schema(
     {"source_id": pa.string(), "token": pa.string(), "risk": pa.float32()}, {"notice": STAYS}
@@ -23,24 +29,34 @@ ASKED = SCHEMA.append(pa.field("seen", pa.bool_())).append(pa.field("nearest", p
 Tables = Iterator[tuple[int, pa.Table]]  # how many people are done, and the risks of the latest
 
 
-def write_risks(
-    bundle: Bundle,
-    starts: Starts,
-    days: int,
-    futures: int | None,
-    seed: int,
-    questions: list[Question],
-    out: Path,
-) -> None:
-    schema, repeated = ASKED if questions else SCHEMA, ["source_id", "token", "nearest"]
+def predict_site(
+    build: Build, bundle: Bundle, asked: "Prediction", out: Path
+) -> tuple[dict[str, int], list[str]]:
+    """Returns how many people were predicted or left out, and what a user should know."""
+    at, text = build.day_or_end(asked.at), build.site.text
+    days = (Duration.parse(asked.horizon).after(at) - at).days
+    check_file(out, build.input_files())
+    bundle.reach.check_horizon(days, "Choose a shorter horizon.")
+    model = asked.text_model or (text.model if "model" in text.model_fields_set else None)
+    questions = Asker(bundle, build.site.validation.all_groups, model).questions(asked.ask)
+    starts = Starts.of_site(build, bundle, at)
+    tables = risk_tables(bundle, starts, days, asked.futures, asked.seed, questions)
+    _write(tables, len(starts.lives), ASKED if questions else SCHEMA, out)
+    notes = [*map(str, questions)]
+    if lacking := starts.lacking():
+        notes.append(f"The bundle reads these, and nobody here has any: {', '.join(lacking)}.")
+    return {row["left_out"] or "predicted": row["people"] for row in starts.attrition}, notes
+
+
+def _write(tables: Tables, people: int, schema: pa.Schema, out: Path) -> None:
     with (
         progress.step("risks") as update,
         new_file(out) as draft,
-        pq.ParquetWriter(draft, schema, use_dictionary=repeated) as writer,
+        pq.ParquetWriter(draft, schema, use_dictionary=["source_id", "token", "nearest"]) as writer,
     ):
-        for done, table in risk_tables(bundle, starts, days, futures, seed, questions):
+        for done, table in tables:
             writer.write_table(table)
-            update(done / len(starts.lives), "")
+            update(done / people, "")
 
 
 def risk_tables(

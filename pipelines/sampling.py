@@ -12,12 +12,14 @@ from etl.futures import write_futures
 from model.bundle import Bundle
 from model.typed import days_of
 from pipelines import progress
+from pipelines.build import Build
 from pipelines.errors import InputError
 from pipelines.outputs import new_folder
 from pipelines.starts import Starts
 
 if TYPE_CHECKING:
     from model.sampling import Futures
+    from pipelines.configs import Sampling
 
 KIND = "set of sampled lives"
 MOST_FUTURES = 50_000_000
@@ -26,6 +28,13 @@ MOST_FUTURES = 50_000_000
 def check_total(futures: int) -> None:
     if futures > MOST_FUTURES:
         raise InputError(f"This asks for {futures:,} futures, and the limit is {MOST_FUTURES:,}.")
+
+
+def sample_site(build: Build, bundle: Bundle, asked: "Sampling", out: Path) -> dict[str, int]:
+    start = build.day_or_end(asked.at) if asked.age is None else asked.age
+    starts = Starts.of_site(build, bundle, start).some(asked.people, asked.seed)
+    horizon = Duration.parse(asked.horizon) if asked.horizon else None
+    return write_samples(bundle, starts, out, asked.futures, horizon, asked.until_age, asked.seed)
 
 
 def write_samples(

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from hypothesis import HealthCheck, Phase, settings
 from tests.drawn import Site
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run two at a time
+gc.set_threshold(200_000)  # as the command line does
 
 ROOT = Path(__file__).parents[1]
 CASTALIA = Path(sys.executable).with_name("castalia")
@@ -26,6 +28,7 @@ SLOWEST = [
     "test_refresh",
 ]
 THOROUGH = bool(os.environ.get("CASTALIA_TESTS_THOROUGH"))
+takes_minutes = pytest.mark.skipif(not THOROUGH, reason="it needs CASTALIA_TESTS_THOROUGH=1")
 
 # An example is a whole build, so shrinking would take minutes; a failure prints its seed.
 settings.register_profile(

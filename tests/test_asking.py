@@ -16,7 +16,7 @@ from etl.simulator import NORTH, simulate, write_omop
 from model.bundle import Bundle
 from model.names import RIDGE, Names
 from model.vocabulary import Outcome, Vocabulary
-from tests.conftest import command
+from tests.conftest import command, takes_minutes
 from tests.drawn import EXAMPLES, Site
 
 AT, HISTORY = "2020-01-01", "male I10@52 E11@55"
@@ -144,6 +144,7 @@ def test_names_beat_age_and_sex_for_withheld_diseases(site, shared, tmp_path):
     assert rows["the nearest trained name"]["its_auc"] != rows["age and sex"]["its_auc"]
 
 
+@takes_minutes
 def test_the_cancer_example(tmp_path):
     options = ["--people", "5000", "--steps", "80", "--asked", "1y"]
     script = [sys.executable, EXAMPLES / "cancer_course.py", tmp_path, *options]

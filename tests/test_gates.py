@@ -70,6 +70,7 @@ SPOILED_TABLES = {
 ELSEWHERE = {
     "joins",  # with the sources that join
     "absurd_values",  # with the inputs
+    "revised_readings",
     "shared_subject_ids",
     "meds_conformance",
     "window_within_data",
@@ -238,7 +239,7 @@ def test_dagster_refuses_to_train_with_its_checks_deselected(refused, assets):
                 [*ASSETS, *CHECKS],
                 selection=dg.AssetSelection.assets(*assets).without_checks(),
                 resources={"castalia": Castalia(workspace=str(refused.workspace))},
-                run_config={"ops": {"bundle": {"config": {"minutes": 0.15}}}},
+                run_config={"ops": {"bundle": {"config": {"steps": 5}}}},
                 instance=instance,
                 partition_key="test",
             )
@@ -262,3 +263,11 @@ def test_sketches_tell_shared_people_from_strangers(site):
     assert share_people(sums(3000, 1930), home)
     assert not share_people(sums(6000, 1931), home)
     assert (len(home), sketch(sums(500, 1930), 500)) == (256, "")  # 20 people or more to a place
+
+
+@pytest.mark.parametrize("options", [{"people": -5}, {"futures": 0}, {"seed": -1}])
+def test_dagster_refuses_options_that_the_command_would(options):
+    from pipelines.configs import Sampling
+
+    with pytest.raises(ValueError, match=next(iter(options))):
+        Sampling(**options)

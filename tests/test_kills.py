@@ -5,14 +5,16 @@ import subprocess
 import pytest
 
 from benchmarks import kills
+from tests.conftest import THOROUGH, takes_minutes
 
 
 def test_kills_and_two_runs_at_once_leave_whole_versions(tmp_path):
-    trial = kills.Trial(tmp_path, seed=1)
-    assert kills.kill_often(trial, 3, fresh_every=4).total() == 3
+    trial, times = kills.Trial(tmp_path, seed=1), 4 if THOROUGH else 1
+    assert kills.kill_often(trial, times, fresh_every=4).total() == times
     kills.run_two_at_once(trial)
 
 
+@takes_minutes
 def test_a_full_disk_is_said_and_the_next_run_finishes():
     if subprocess.run(["unshare", "-Urm", "true"]).returncode:
         pytest.skip("a small disk cannot be mounted here")

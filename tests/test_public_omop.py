@@ -108,9 +108,8 @@ def test_risks_match_a_world_whose_truth_is_known(shared, site):
         return subprocess.run(program, cwd=site.folder, capture_output=True, check=True).stdout
 
     tool("make", ".", "--seed", "11", "--persons", "24000")
-    castalia.train(
-        site.set(name="a", path="train", gates={}).file, site.folder / "b", workspace=site.workspace
-    )
+    site.set(name="a", path="train", gates={})
+    castalia.train(site.file, site.folder / "b", steps=400, workspace=site.workspace)
     site.set(name="b", path="test")
     castalia.predict(
         site.folder / "b",

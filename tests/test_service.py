@@ -72,7 +72,10 @@ def service(folder, workspace):
 
 def test_deliveries_play_out_with_nobodys_help(tmp_path):
     """All six months take several minutes, so by default only the first two are played."""
-    site, hospital = Site(tmp_path / "sites"), Hospital(tmp_path / "world", 12_000, seed=2)
+    site, hospital = (
+        Site(tmp_path / "sites"),
+        Hospital(tmp_path / "world", 12_000 if THOROUGH else 2000, seed=2),
+    )
     site.file.unlink()
     (site.folder / "model.py").write_text("raise SystemExit")
 
@@ -111,7 +114,7 @@ def test_deliveries_play_out_with_nobodys_help(tmp_path):
         first = risks(site)
         nodes = ask("{ assetNodes { partitionKeys } }")["assetNodes"]
         assert {tuple(node["partitionKeys"]) for node in nodes} == {("test",)}
-        cut = {"condition_occurrence": "FROM sound LIMIT 100000"}
+        cut = {"condition_occurrence": "FROM sound LIMIT 10000"}
         assert (deliver(1, cut, steps=1), current()) == ("FAILURE", "0001")
         until(lambda: "rows of the last good extract are missing" in alarms(site))
         if THOROUGH:

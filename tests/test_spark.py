@@ -26,7 +26,7 @@ from pipelines.errors import InputError
 from pipelines.site import load_site
 from pipelines.workspace import Workspace
 from tests import oracle
-from tests.conftest import THOROUGH, command, missing
+from tests.conftest import THOROUGH, command, missing, takes_minutes
 from tests.drawn import ANYTHING_PASSES, EXAMPLES, Site
 from tests.test_properties import CUTOFFS, INPUTS, RULES, SEEDS, VECTORS, with_inputs
 
@@ -74,24 +74,18 @@ def assert_same(site, workspace, stages=STAGES):
 
 
 PUBLIC = sorted(file.stem for file in EXAMPLES.glob("*.toml") if "../shared" in file.read_text())
-ONLY_IF_THOROUGH = (
-    "gibleed-omop", "synpuf-omop", "medicare-claims", "i2b2-demo", "delphi-synthetic",
-)  # fmt: skip
-takes_minutes = pytest.mark.skipif(not THOROUGH, reason="it needs CASTALIA_TESTS_THOROUGH=1")
 
 
-@pytest.mark.parametrize(
-    "example", [name for name in PUBLIC if THOROUGH or name not in ONLY_IF_THOROUGH]
-)
+@pytest.mark.parametrize("example", PUBLIC if THOROUGH else ["mimic-iv-omop", "danish-osdc"])
 def test_every_public_set(site, workspace, shared, example):
-    # Only the events know the source, so to save minutes most sets take just those through Spark.
-    further = {"danish-osdc": 3, "mimic-iv-omop": 2}.get(example, 1)
+    # Only the events know the source, so the quick run takes just those through Spark.
     site.example(example, gates=ANYTHING_PASSES)
-    assert_same(site, workspace, STAGES if THOROUGH else STAGES[:further])
+    assert_same(site, workspace, STAGES if THOROUGH else ["events"])
 
 
 @pytest.mark.parametrize(
-    ("cutoff", "follow_up"), [(CUTOFFS[1], "periods"), (CUTOFFS[3], "contacts")]
+    ("cutoff", "follow_up"),
+    [pytest.param(CUTOFFS[1], "periods", marks=takes_minutes), (CUTOFFS[3], "contacts")],
 )
 @settings(max_examples=1)
 @given(seed=SEEDS, rules=RULES)

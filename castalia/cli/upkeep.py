@@ -1,7 +1,7 @@
 """The commands that keep a site's model up to date, and its workspace in order."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -18,7 +18,7 @@ def refresh(
     workspace: Workspace = None,
 ) -> None:
     """Take a new delivery, train on it, and promote the model if it is no worse."""
-    refreshed = api.refresh(site, minutes=minutes, workspace=workspace)
+    refreshed = api.refresh(**locals())
     print(*refreshed.said, sep="\n")
     if refreshed.current:
         print(f"Current bundle: {refreshed.current}")
@@ -45,8 +45,8 @@ def models(
             for entry in api.record(site, workspace=workspace):
                 print(f"{entry.at}  {entry.text}".replace("\n", "\n    "))
         case ("compare", int(model)) | ("compare", int(model), int()):
-            other = int(str(given[1])) if given[1:] else None
-            compared = api.compare(site, model, other, workspace=workspace)
+            other = cast(list[int], given[1:])
+            compared = api.compare(site, model, *other, workspace=workspace)
             print(f"Model {model} would be {compared.decision}. {compared.reason}")
         case ("promote", _):
             print(api.promote(site, given[0], reason=reason, workspace=workspace).text)
@@ -67,7 +67,7 @@ def rebuild(
     workspace: Workspace = None,
 ) -> None:
     """Make a bundle or a report again from the stored data that it names."""
-    rebuilt = api.rebuild(folder, out, bundle=bundle, workspace=workspace)
+    rebuilt = api.rebuild(**locals())
     if rebuilt.identical:
         print(f"Rebuilt, and identical: {rebuilt.folder}")
     else:
@@ -81,7 +81,7 @@ def erase(
     workspace: Workspace = None,
 ) -> None:
     """Remove people who withdrew from every stored version, and keep them out of later builds."""
-    erasure = api.erase(site, ids, workspace=workspace)
+    erasure = api.erase(**locals())
     print(
         f"Erased from {', '.join(erasure.sites)}: {erasure.found:,} of {erasure.listed:,} listed."
     )
@@ -101,7 +101,7 @@ def prune(
     workspace: Workspace = None,
 ) -> None:
     """Remove old models, and the stored versions that nothing kept needs."""
-    pruned = api.prune(site, keep=keep, workspace=workspace)
+    pruned = api.prune(**locals())
     removed = ", ".join(map(str, pruned.models)) or "none"
     print(f"Models removed: {removed}. Stored stages removed: {pruned.stages}.")
 
