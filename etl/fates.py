@@ -9,6 +9,7 @@ from etl.sql import first_reason, union
 
 DAYS_ALLOWED_AFTER_DEATH = 60
 LAST_PLAUSIBLE_DAY = "DATE '2400-12-31'"
+STILL_ALIVE = "(DATE '2099-01-01', DATE '2099-12-31')"  # the usual fillers that lie before it
 LONGEST_VISIT_DAYS = 7305
 
 UNKNOWN_PERSON = "person is not listed"
@@ -49,7 +50,8 @@ def _fate(reasons: dict[str, str]) -> str:
 def _judge_lives(engine: Engine, rows: str, site: Site) -> None:
     """The table `lives` of deaths and periods, and `roll`: whom each source id stands for."""
     reasons = {
-        IMPOSSIBLE_DATE: f"time > {LAST_PLAUSIBLE_DAY} OR CAST(end_time AS DATE) < CAST(time AS DATE)",
+        IMPOSSIBLE_DATE: f"""time > {LAST_PLAUSIBLE_DAY} OR CAST(end_time AS DATE) < CAST(time AS DATE)
+            OR kind = 'death' AND CAST(time AS DATE) IN {STILL_ALIVE}""",
         BEFORE_BIRTH: "IF(kind = 'period', end_time, time) < earliest_birth",
     }
     listed = "(SELECT *, dropped IS NOT NULL AS is_dropped FROM roster)"

@@ -61,8 +61,8 @@ def tidy(code: str) -> str:
 
 
 def category(code: str) -> str:
-    """SQL for the category of a tidy code that is known to be ICD-10; NULL for a range or for words."""
-    return f"""CASE WHEN regexp_matches({code}, '^{CATEGORY}[^ ]*$')
+    """SQL for the category of a tidy code that is said to be ICD-10; NULL for a range, a list or words."""
+    return f"""CASE WHEN regexp_matches({code}, '^{CATEGORY}[^ ,;/|&]*$')
         AND NOT regexp_matches({code}, '-[A-Z]?[0-9]{{2}}') THEN left({code}, 3) END"""
 
 

@@ -47,7 +47,7 @@ def load_merges(reader: Reader) -> None:
 
 def check_merges(engine: Engine, file: Path, people: str) -> None:
     both = "(SELECT source_id AS id FROM merges_0 UNION SELECT kept_as FROM merges_0)"
-    _unmatched(engine, file, both, people)
+    unmatched_ids(engine, file, both, people)
     lost = f"""merges WHERE source_id IN (SELECT source_id FROM {people})
         AND kept_as NOT IN (SELECT source_id FROM {people} WHERE source_id IS NOT NULL)"""
     if count := engine.count(lost):
@@ -61,7 +61,7 @@ def load_ids(reader: Reader, name: str, file: Path, people: str) -> int:
     """
     with file.open("rb") as stream:
         lines = read_head(stream, file, None, -1).split("\n")
-    ids = [line.strip(' \t",;') for line in lines]
+    ids = [line.strip(" \t\N{NO-BREAK SPACE}\"',;") for line in lines]
     if ragged := sum(any(mark in id_ for mark in ",;\t") for id_ in ids):
         raise ExtractError(f"{file} must have one id on each line, and {ragged:,} lines have more.")
     engine = reader.engine
@@ -72,14 +72,14 @@ def load_ids(reader: Reader, name: str, file: Path, people: str) -> int:
             FROM (SELECT read_id(line) AS source_id FROM {name}_lines) LEFT JOIN merges USING (source_id)""",
     )
     listed = f"(SELECT source_id AS id FROM {name})"
-    return engine.count(_unmatched(engine, file, listed, people))
+    return engine.count(unmatched_ids(engine, file, listed, people))
 
 
-def _unmatched(engine: Engine, file: Path, listed: str, people: str) -> str:
+def unmatched_ids(engine: Engine, file: Path, listed: str, people: str) -> str:
     """A query for the listed ids that match nobody. One that nearly does is refused."""
     unmatched = f"(SELECT id FROM {listed} EXCEPT SELECT source_id FROM {people})"
     others = f"(SELECT source_id FROM {people} EXCEPT SELECT id FROM {listed})"
-    alike = "ltrim(lower(regexp_replace(id, '[ #].*', '')), '0') = ltrim(lower(source_id), '0')"
+    alike = "ltrim(lower(regexp_replace(id, '[ #(*].*', '')), '0') = ltrim(lower(source_id), '0')"
     near = engine.count(f"{others} JOIN {unmatched} ON {alike}")
     if near := near + engine.count(f"{listed} WHERE id IS NULL"):
         raise ExtractError(

@@ -7,7 +7,7 @@ from etl.extract import Reader
 from etl.icd import ICD9_SHAPE, ICD10_SHAPE
 from etl.site_maps import NOT_A_DIAGNOSIS, icd8_periods, load_site_map
 from etl.sources import SOURCES
-from etl.sql import first_reason, one_of, union
+from etl.sql import first_reason, literal, one_of, union
 
 DOTTED = "^([A-Z][0-9]{2}|E?[0-9]{3})[.][0-9]{1,4}$"
 
@@ -15,7 +15,8 @@ UNMAPPED = "no route to ICD-10"
 SEVERAL = "ICD-9-CM code spans several categories"
 UNDECIDED = "could be ICD-9-CM or ICD-10"
 OUT_OF_DATE = "ICD-8 code with no target on its date"
-FAILURES = (UNMAPPED, SEVERAL, UNDECIDED, OUT_OF_DATE)
+BY_SITE = "the site's own map"
+NATIONAL = "^U[0-9]{2}"  # each edition has its own of these
 
 
 def map_diagnoses(reader: Reader) -> tuple[str, list[str]]:
@@ -137,7 +138,7 @@ def _spellings(declared: str | None) -> str:
         "source value, as ICD-10": "IF(either, NULL, as_icd10)",
         "source value, as ICD-9-CM through the GEM": "IF(either, NULL, as_icd9)",
         "standard concept, through 'Maps to' in reverse": "by_reverse",
-        "the site's own map": "by_site",
+        BY_SITE: "by_site",
     }
     route = first_reason(
         {
@@ -164,12 +165,13 @@ def _spellings(declared: str | None) -> str:
             SELECT s.code, source_value, s.concept_id, ten AND nine AS either,
                 IF(unknown, NULL, vocabulary) AS vocabulary, IF(named OR written = ''
                     OR written = bare AND NOT unknown, s.code, source_value) AS label,
-                IF(named_icd10, {icd.category("bare")}, NULL) AS by_concept,
+                IF(named_icd10 AND (known.category IS NOT NULL OR regexp_matches(bare, '{NATIONAL}')),
+                    {icd.category("bare")}, NULL) AS by_concept,
                 IF(named, gem.category, NULL) AS by_gem,
-                known.category AS as_icd10, IF(nine, gem.category, NULL) AS as_icd9,
+                IF(ten, known.category, NULL) AS as_icd10, IF(nine, gem.category, NULL) AS as_icd9,
                 coalesce(gem.several, FALSE) AS several,
                 coalesce(reverse_map.category, by_name.category) AS by_reverse,
-                coalesce(by_code.category, by_value.category, by_bare.category) AS by_site,
+                by_code.category AS overruled, coalesce(by_value.category, by_bare.category) AS by_site,
                 CASE WHEN ten AND nine THEN NULL
                     WHEN named_icd10 OR known.category IS NOT NULL THEN 10
                     WHEN gem.icd9cm IS NOT NULL THEN 9 END AS system
@@ -177,7 +179,8 @@ def _spellings(declared: str | None) -> str:
             LEFT JOIN gem ON gem.icd9cm = replace(
                 CASE WHEN vocabulary = 'ICD9CM' AND regexp_matches(bare, '{ICD9_SHAPE}') THEN bare
                     WHEN nine THEN written END, '.', '')
-            LEFT JOIN known_categories known ON known.category = IF(ten, left(written, 3), NULL)
+            LEFT JOIN known_categories known
+                ON known.category = left(CASE WHEN named_icd10 THEN bare WHEN ten THEN written END, 3)
             LEFT JOIN reverse_map ON reverse_map.concept_id = s.concept_id
             LEFT JOIN (SELECT code, min(category) AS category FROM reverse_map GROUP BY code) by_name
                 ON by_name.code = s.code AND NOT named
@@ -185,5 +188,6 @@ def _spellings(declared: str | None) -> str:
             LEFT JOIN site_map by_value ON by_value.key = nullif(source_value, '')
             LEFT JOIN site_map by_bare ON by_bare.key = IF(unknown, NULL, {without_vocabulary})
         )
-        SELECT *, coalesce({", ".join(routes.values())}) AS category, {route} AS route
+        SELECT *, coalesce(overruled, {", ".join(routes.values())}) AS category,
+            IF(overruled IS NULL, {route}, {literal(BY_SITE)}) AS route
         FROM looked_up"""

@@ -5,11 +5,12 @@ from etl.erased import Erased, is_erased
 from etl.extract import Reader
 from etl.id_lists import check_merges, load_ids, load_merges
 from etl.sql import first_reason, literal
-from etl.summary import Summary, total
+from etl.summary import Row, Summary, total
 
 SPLIT_TENTHS = {"train": 8, "validation": 1, "longitudinal": 1}
 BUCKETS_PER_TENTH = 256  # a shard of events is a run of buckets
 BIRTH_YEARS = "BETWEEN 1850 AND 2300"  # de-identified extracts shift dates far ahead
+FEW_UNKNOWN, FEW_UNKNOWN_SHARE = 10, 0.05  # where a sex is absent, more are probably of that sex
 NO_BIRTH, IMPOSSIBLE_BIRTH = "no year of birth", "impossible date of birth"
 
 
@@ -105,7 +106,15 @@ def make_roster(reader: Reader, people: str, table: str, erased: Erased, summary
         summary.measure(
             "unreadable", total(counts, "people", unreadable=column), listed, f"{table}.{column}"
         )
-    summary.measure("sexes", total(counts, "people", sex="unknown", dropped=None), listed, table)
+    _measure_sexes(counts, table, summary)
+
+
+def _measure_sexes(counts: list[Row], table: str, summary: Summary) -> None:
+    unknown, listed = total(counts, "people", sex="unknown", dropped=None), total(counts, "people")
+    summary.measure("sexes", unknown, listed, table)
+    absent = [sex for sex in ("female", "male") if not total(counts, "people", sex=sex)]
+    if len(absent) == 1 and unknown > max(FEW_UNKNOWN, FEW_UNKNOWN_SHARE * listed):
+        summary.measure("sexes", unknown, unknown, f"{table}, of those who could be {absent[0]}")
 
 
 def make_people(engine: Engine, is_sample: bool) -> None:

@@ -9,6 +9,7 @@ from etl.errors import ExtractError
 from etl.extract import Kind, Reader, Table
 from etl.extract.reader import raw_of
 from etl.extract.table import column_name
+from etl.id_lists import unmatched_ids
 from etl.sql import identifier
 
 
@@ -29,6 +30,7 @@ def person_columns(
             raise ExtractError(f"{file}: {unreadable:,} values of {name} are not numbers.")
     if not engine.count(f"given JOIN subjects ON subjects.source_id = given.{identifier(id_)}"):
         raise ExtractError(f"{file}: no {id_column} is the id of anyone in the extract.")
+    unmatched_ids(engine, file, f"(SELECT {identifier(id_)} AS id FROM given)", "subjects")
     columns = ", ".join(f"given.{identifier(name)}" for name in names.values())
     return engine.arrow(
         f"""SELECT {columns} FROM {people} p LEFT JOIN given ON given.{identifier(id_)} = p.source_id

@@ -155,7 +155,7 @@ class Codes(Settings):
 class Lifestyle(Settings):
     """Where this site records body size, smoking and drinking."""
 
-    bmi: Concepts = (3038553, "LOINC/39156-5", "BMI (kg/m2)")
+    bmi: Concepts = (3038553, "LOINC/39156-5", "BMI (kg/m2)", "LOCAL/BMI", "LOCAL/bmi")
     weight: Concepts = (3025315, "LOINC/29463-7")
     height: Concepts = (3036277, "LOINC/8302-2")
     alcohol: Concepts = (46235357, "LOINC/75626-2")

@@ -93,7 +93,9 @@ def _check(reader: Reader, file: Path, rows: str) -> None:
     code = icd.tidy("icd10")
     is_code = f"""regexp_matches({code}, '{icd.ICD10_SHAPE}')
         AND left({code}, 3) IN (SELECT category FROM known_categories)"""
-    if count := reader.engine.count(
-        f"({rows}) WHERE icd10 <> '{NOT_A_DIAGNOSIS}' AND NOT ({is_code})"
-    ):
-        raise ExtractError(f"{file}: in {count:,} rows the column icd10 is not an ICD-10 code.")
+    wrong = f"({rows}) WHERE icd10 <> '{NOT_A_DIAGNOSIS}' AND NOT ({is_code})"
+    if count := reader.engine.count(wrong):
+        example = reader.engine.value(f"SELECT left(min(icd10), 8) FROM {wrong}")
+        raise ExtractError(
+            f"{file}: in {count:,} rows the column icd10 is not an ICD-10 code, as in {example!r}."
+        )

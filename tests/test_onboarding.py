@@ -224,6 +224,7 @@ def test_merged_records_become_one_person_and_lists_follow_them(six):
         ("exclude", "4\n", "leading zeros"),
         ("exclude", "name,id\nx,04\n", "one id on each line"),
         ("exclude", "04 # opted out\n", "a remark"),
+        ("exclude", "04(test)\n", "a remark"),
         ("merged", "from,to\n1,2\n", "leading zeros"),
         ("merged", "from,to\n01,99\n", "not listed"),
         ("merged", "from,to\n01,02\n02,01\n", "circle"),

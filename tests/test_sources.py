@@ -308,3 +308,49 @@ def test_a_meds_death_with_an_unreadable_date_stops_the_build(site):
     )
     with pytest.raises(CastaliaError, match=r"data\.time"):
         site.build()
+
+
+DX = {"table": "dx", "id": "id", "date": "day", "code": "code", "system": "icd10"}
+
+
+def test_what_only_looks_like_icd10_is_unmapped_and_the_map_can_overrule(site):
+    codes = ["T2DM", "H1N1", "B12DEF", "I10,E11.9", "I21/I50", "C19", "J45.9", "E11.2+N08.3*"]
+    site.set(source="tables", tables={"people": FOLK, "diagnoses": DX}).tables(
+        folk="id | sex | year \n 1 | f | 1950",
+        dx=[{"id": 1, "day": "2001-01-01", "code": code} for code in codes],
+    )
+    assert categories(site) == ["C19", "E11", "J45"]
+    assert site.counts("tokens", "diagnoses", "route")["no route to ICD-10"] == 5
+    (site.folder / "map.csv").write_text("code,icd10\nH1N1,J10\nICD10/C19,B34\n")
+    assert categories(site.set(codes={"map": "map.csv"})) == ["B34", "E11", "J10", "J45"]
+
+
+def test_a_join_keeps_to_its_person_and_skip_ignores_letter_case(site):
+    dx = DX | {"join": {"table": "stays", "on": "stay"}, "skip": {"status": ["ruled out"]}}
+    site.set(source="tables", tables={"people": FOLK, "diagnoses": dx}).tables(
+        folk="id | sex | year \n 1 | f | 1950 \n 2 | m | 1950",
+        dx="id | stay | code | status \n 1 | a | A00 | \n 2 | a | A01 | \n 1 | a | A02 | Ruled out",
+        stays="id | stay | day \n 1 | a | 2001-01-01",
+    )
+    assert site.tokens() == ["1 2001-01-01 A00"]
+
+
+def test_a_sex_that_nobody_has_stops_the_build_until_it_is_named(site):
+    site.set(source="tables", tables={"people": FOLK, "diagnoses": DX}).tables(
+        folk=[{"id": n, "sex": "M" if n > 12 else "W", "year": 1950} for n in range(1, 31)],
+        dx="id | day | code \n 1 | 2001-01-01 | A00",
+    )
+    with pytest.raises(CastaliaError, match="could be female"):
+        site.build()
+    site.set(tables={"people": FOLK | {"female": ["W"]}, "diagnoses": DX})
+    assert sum(row["sex"] == "female" for row in site.table("subjects")) == 12
+
+
+def test_a_filler_is_no_death_and_a_listed_id_may_be_guarded_by_an_apostrophe(site):
+    (site.folder / "out.txt").write_text("'002\n")
+    tables = {"people": FOLK | {"death": "died"}, "diagnoses": DX}
+    site.set(source="tables", tables=tables, cohort={"exclude": "out.txt"}).tables(
+        folk="id | sex | year | died \n 001 | F | 1950 | 2099-12-31 \n 002 | M | 1950 |",
+        dx="id | day | code \n 001 | 2001-01-01 | A00 \n 002 | 2001-01-01 | A00",
+    )
+    assert site.tokens() == ["001 2001-01-01 A00"]

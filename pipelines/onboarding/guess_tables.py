@@ -20,6 +20,7 @@ HEADINGS = {
         "^(person|patient|subject|pat|member)(_?(id|num|no|number|key))?$",
         "^(id|eid|mrn|pid|pnr)$",
         "_id$",
+        "^(hosp|hospital|nhs|case|record|chart)_?(no|nr|num|number)$",
     ],
     "sex": ["^(sex|gender)$", "(^|_)(sex|gender)(_|$)"],
     "birth": ["^dob$", "birth_?(date|dt|day)|date_?of_?birth", "^(born|birth)$"],
@@ -80,9 +81,12 @@ def guess_tables(
             if "id" in guess and "date" in guess:
                 guessed[f"tables.diagnoses#{len(guessed)}"] = guess
     if len(guessed) < 2:
+        has_sex = any(_find(own, "sex") and not _find(own, "id") for own in tables.values())
+        lacking = "id beside the sex" if has_sex else "people with id, sex and birth"
+        lacking = "diagnoses with id, code and date" if people else lacking
         raise InputError(
             f"{container.label} is not OMOP, i2b2, PCORnet, Danish registers, MEDS or Delphi's files, and"
-            f" its headings show no {'dated diagnoses' if people else 'people with sex and birth'}."
+            f" its headings show no {lacking}."
             " Describe its tables in a site file by hand: see docs/sources/tables.md."
         )
     return guessed

@@ -28,6 +28,9 @@ CLEAR_SHARE = 0.9
 MOST_NAMED = 30
 SHIFTED_PAST = 2100
 LEAST_SHARE_OF_A_SYSTEM = 0.01
+GUESSED = (
+    "Guessed from the headings: check each line. Date billing codes by the end of their visit."
+)
 EXAMPLES = {"date_order": "dmy", "two_digit_years_from": 1930, "day_numbers": "sas"}
 QUESTIONS = {
     "date_order": 'Dates such as 01/02/2020 are "dmy" or "mdy". Say which.',
@@ -83,7 +86,7 @@ def propose(file: Path, reading: Reading, workspace: Workspace) -> tuple[Draft, 
                         table,
                         key,
                         value,
-                        "Guessed from the headings: check each line." * (not number),
+                        GUESSED * (not number),
                     )
 
     # Codes can be judged only once dates can be read, so a step that sets anything is tried anew.
@@ -163,6 +166,10 @@ def _settle_codes(draft: Draft, trial: Trial, file: Path) -> None:
                 types,
                 "Rows of these types hold words, not diagnosis codes.",
             )
+    elif (fitting := total(evidence, "fitting")) > (unnamed := total(evidence)) / 2:
+        nine, ten = total(evidence, "only_icd9"), total(evidence, "only_icd10")
+        why = f"{fitting:,} of {unnamed:,} sampled codes fit a system. If it is theirs, map the others:"
+        draft.add("codes", "source_values", "icd9cm" if nine > ten else "icd10", why, active=False)
     if short := count_short_icd9(engine):
         why = f"{short:,} sampled ICD-9-CM codes lack last digits. Map those whose longer forms agree."
         draft.add("codes", "short_icd9", True, why)

@@ -87,7 +87,10 @@ def _open(
     lacking = {name: kind for name, kind in columns.items() if name not in rows.present}
     sql, reasons, present = str(rows), {}, rows.present
     if table.join and lacking:
-        other = reader.read(Table(table.join.table, keys, lacking, needed=True, lookup=is_people))
+        wanted: dict[str, Kind] = {**lacking, table.id: "id"}
+        other = reader.read(Table(table.join.table, keys, wanted, needed=True, lookup=is_people))
+        if table.id in present & other.present:  # else one person's row could date another's
+            keys = {**keys, table.id: "id"}
         own, taken = (
             [c for name in names for c in (identifier(name), raw_of(name))]
             for names in (present, lacking)
@@ -99,7 +102,7 @@ def _open(
     if rows and (missing := [name for name in columns if name not in present]):
         reader.problems.append(f"The table {table.table} lacks the column {', '.join(missing)}.")
     skipped = {
-        f"skipped by {c}": one_of(identifier(c), map(str, values))
+        f"skipped by {c}": one_of(f"lower({identifier(c)})", (str(v).lower() for v in values))
         for c, values in table.skip.items()
     }
     return Rows(
