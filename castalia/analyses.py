@@ -178,10 +178,11 @@ def _open(
 ) -> "tuple[Build | None, Bundle]":
     from model.bundle import Bundle
     from pipelines.outputs import check_folder
+    from pipelines.refresh.drift import demand_sound_delivery
 
     check_folder(as_path(out), kind)
     build = open_runner(site, workspace, bundle).ready("tokens") if site else None
-    return build, Bundle.load(as_path(bundle))
+    return build and demand_sound_delivery(build), Bundle.load(as_path(bundle))
 
 
 def _starts(

@@ -155,7 +155,8 @@ def validate(
     check_folder(out := as_path(out), VALIDATION)
     paths = {"out": out, "home": home, "recalibrate": recalibrate}
     given = {name: as_path(path) for name, path in paths.items() if path}
-    if (new := given.get("recalibrate")) and (new == as_path(bundle) or new.is_relative_to(out)):
+    new = given.get("recalibrate")
+    if new and (new == as_path(bundle) or new.is_relative_to(out) or out.is_relative_to(new)):
         raise InputError("A recalibrated bundle needs a folder of its own.")
     open_runner(site, workspace, bundle).run("validate", **given)
     return Validated(out / "report.html", read_json(out / "summary.json"))

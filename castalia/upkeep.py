@@ -16,7 +16,7 @@ def refresh(
     site: PathLike, *, minutes: float | None = None, workspace: PathLike | None = None
 ) -> Refreshed:
     """One round: wait for the delivery, build, train, compare, promote, and validate elsewhere."""
-    from pipelines.refresh.alarms import alarming
+    from pipelines.refresh.alarms import alarming, unheard
     from pipelines.refresh.ledger import CURRENT
     from pipelines.refresh.once import refresh_once
     from pipelines.workspace import Workspace
@@ -24,6 +24,7 @@ def refresh(
     check_positive(minutes=minutes)
     with alarming(space := Workspace(workspace), as_path(site)):
         outcome, said, ledger = refresh_once(space, as_path(site), minutes)
+    said += unheard(as_path(site))
     return Refreshed(outcome, said, ledger.folder / CURRENT if ledger.current else None)
 
 
@@ -149,7 +150,9 @@ def _ledger(site: PathLike, workspace: PathLike | None) -> "Ledger":
 
     name, space = load_site(as_path(site)).name, Workspace(workspace)
     if name not in space.site_names():  # an erasure in the wrong workspace would seem to succeed
-        raise InputError(f"The workspace {space.root} has no site {name}. Check `workspace`.")
+        raise InputError(
+            f"The workspace {space.root} has no site {name}. Is it the right workspace?"
+        )
     return Ledger(space, name)
 
 

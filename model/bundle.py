@@ -130,7 +130,9 @@ class Bundle:
 def describe(folder: Path) -> dict[str, Any]:
     """The description of a bundle that is whole, with its `checksum`. This needs no torch."""
     if not (folder / DESCRIPTION).is_file():
-        raise ModelError(f"{folder} is not a bundle: it has no {DESCRIPTION}.")
+        inner = next(folder.glob(f"*/{DESCRIPTION}"), None)
+        hint = f" Did you mean {inner.parent}?" if inner else " Unpack it first." * folder.is_file()
+        raise ModelError(f"{folder} is not a bundle: it has no {DESCRIPTION}.{hint}")
     try:
         description = json.loads((folder / DESCRIPTION).read_bytes())
         if description["format"] not in range(1, FORMAT + 1):

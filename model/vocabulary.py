@@ -53,6 +53,10 @@ class Vocabulary:
         """Which outcomes have risks worth reporting."""
         return np.array([outcome.cases is not None for outcome in self.outcomes])
 
+    @property
+    def learnt_places(self) -> dict[str, int]:
+        return {self.tokens[i]: i for i in np.flatnonzero(self.learnt).tolist()}
+
     @cached_property
     def impossible(self) -> np.ndarray:
         """[sex + 1, outcome]: whether the outcome belongs to the other sex."""

@@ -10,7 +10,7 @@ from model.presets import Choice
 from pipelines import configs, prediction, sampling, training
 from pipelines.outputs import VALIDATION, check_folder
 from pipelines.refresh.arrival import await_delivery
-from pipelines.refresh.drift import drift_verdict
+from pipelines.refresh.drift import demand_sound_delivery, drift_verdict
 from pipelines.refresh.round import Round
 from pipelines.reports.data import write_data_report
 from pipelines.resources import LAST_BUNDLE, SITES, Castalia
@@ -85,7 +85,9 @@ def bundle(context: Context, config: configs.Training, castalia: Castalia) -> dg
     build = castalia.build(context.partition_key)
     out = Path(config.out or build.folder / "bundle")
     choice = Choice(config.preset, config.seed, config.layers, config.width)
-    trained = training.train(build, out, choice, config.minutes, config.steps)
+    trained = training.train(
+        demand_sound_delivery(build), out, choice, config.minutes, config.steps
+    )
     write_json(build.folder / LAST_BUNDLE, {"folder": out.resolve()})
     return _written(out, **trained.origin["training"])
 
@@ -150,7 +152,8 @@ def study_report(
 
     build = castalia.build(context.partition_key)
     out = Path(config.out or build.folder / f"study-{config.what}")
-    write_study(build, config.what, Choice(config.preset, config.seed), config.minutes, out)
+    choice = Choice(config.preset, config.seed)
+    write_study(demand_sound_delivery(build), config.what, choice, config.minutes, out)
     return _written(out)
 
 

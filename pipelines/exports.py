@@ -36,7 +36,7 @@ def check_export(build: Build, what: str, out: Path) -> None:
     if what in FOLDERS:
         check_folder(out, f"{what} export")
     else:
-        check_file(out, build.input_files())
+        check_file(out, build.input_files(), "CSV" if what == "unmapped" else "Parquet")
 
 
 def export(build: Build, what: str, out: Path, bundle: Path | None) -> None:

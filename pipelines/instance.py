@@ -62,7 +62,7 @@ def serve(workspace: Workspace, sites: list[Path], port: int) -> int:
     command = ["dev", "--module-name", "pipelines.definitions", "--host", "127.0.0.1"]
     # Dagster imports from its working folder first, so that must hold nobody's model.py.
     with subprocess.Popen(
-        [sys.executable, "-m", "dagster", *command, "--port", str(port)],
+        [sys.executable, "-W", "ignore", "-m", "dagster", *command, "--port", str(port)],
         cwd=home,
         env=os.environ | {"DAGSTER_HOME": str(home), "CASTALIA_WORKSPACE": str(workspace.root)},
     ) as server:

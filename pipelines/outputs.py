@@ -9,6 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from etl.extract.text import TEXT_ENDINGS
 from pipelines.drafts import beside, put_in_place
 from pipelines.errors import InputError
 from pipelines.workspace import MARKER, PRIVATE, read_json, write_json
@@ -17,6 +18,7 @@ MANIFEST = "castalia.json"
 VALIDATION, POOLED, BURDEN, STUDY = "validation report", "pooled report", "burden report", "study"
 EXPLANATION, SIMILAR, FORECAST = "explanation", "list of similar people", "forecast report"
 MAY_LEAVE = ("bundle", VALIDATION, POOLED, BURDEN, STUDY, FORECAST)  # others are person-level
+LEFT_BY_VIEWERS = {".DS_Store", "Thumbs.db"}
 KEPT = [("models",), ("events",), ("tokens",), ("splits",)]
 OWN_COLUMNS = (
     "source_id token risk( seen nearest)?"
@@ -40,16 +42,18 @@ def check_only_holds(out: Path, kind: str) -> None:
         raise InputError(f"{out} is a file, and a folder is to be written there.")
     manifest = read_json(out / MANIFEST) if (out / MANIFEST).is_file() else {}
     ours = {MANIFEST, *manifest["files"]} if manifest.get("kind") == kind else set()
-    if others := sorted(set(_files(out)) - ours):
+    if others := sorted(set(_files(out)) - ours - LEFT_BY_VIEWERS):
         raise InputError(
             f"{out} holds {others[0]}, which is not part of an earlier {kind} from Castalia."
             " Choose a new or empty folder."
         )
 
 
-def check_file(out: Path, inputs: Iterable[Path]) -> None:
+def check_file(out: Path, inputs: Iterable[Path], form: str = "Parquet") -> None:
     """`out` must be new, or a Parquet file like one that Castalia writes, and not among `inputs`."""
     _check_stays(out)
+    if form == "Parquet" and out.name.lower().endswith((*TEXT_ENDINGS, ".xlsx", ".json")):
+        raise InputError(f"{out} would be a Parquet file. Let its name end in .parquet.")
     if out.exists() and any(file.exists() and out.samefile(file) for file in inputs):
         raise InputError(f"{out} is one of the site's own files. Choose another name.")
     if out.is_dir():

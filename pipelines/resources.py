@@ -11,6 +11,7 @@ from pydantic import PrivateAttr
 from model.bundle import Bundle
 from pipelines.build import Build
 from pipelines.errors import InputError
+from pipelines.refresh.drift import demand_sound_delivery
 from pipelines.runs import alive
 from pipelines.workspace import Workspace, read_json
 
@@ -48,4 +49,5 @@ class Castalia(dg.ConfigurableResource):
         """The bundle that the run names, else the one that the site trained last."""
         if not (self.bundle or (build.folder / LAST_BUNDLE).exists()):
             raise InputError("Train on this site first, or name a `bundle` in the run's config.")
+        demand_sound_delivery(build)
         return Bundle.load(Path(self.bundle or read_json(build.folder / LAST_BUNDLE)["folder"]))

@@ -316,3 +316,37 @@ def test_a_delivery_is_waited_for(tmp_path, monkeypatch):
 def test_a_bad_plan_says_what_is_wrong(tmp_path, settings, message):
     with pytest.raises(InputError, match=message):
         load_site(Site(tmp_path).set(**settings).file)
+
+
+def test_a_failure_that_comes_back_is_told_again_and_a_missing_program_beforehand(site):
+    path = site.settings["path"]
+    for _ in range(2):
+        for _ in range(2):
+            with pytest.raises(InputError):
+                call(castalia.refresh, site.set(path="unmounted"))
+        assert call(castalia.refresh, site.set(path=path)).outcome == "unchanged"
+    assert alarms(site).count("test ") == 2
+    site.set(refresh=site.settings["refresh"] | {"on_failure": ["no-such-program"]})
+    assert "No alarm can sound" in call(castalia.refresh, site).said[-1]
+
+
+@pytest.mark.parametrize("refreshed", [True, False])
+def test_a_delivery_that_was_cut_short_reaches_no_model(played, site, refreshed):
+    """Without refreshes, it is held against the extract behind the model that was trained by hand."""
+    played[0].deliver(3, site.extract, {"condition_occurrence": "FROM sound LIMIT 100000"})
+    models = site.workspace / "sites/test/models"
+    record = json.loads((models / "record.json").read_text())
+    record["entries"] = [e for e in record["entries"] if refreshed or e["action"] == "added"]
+    (models / "record.json").write_text(json.dumps(record))
+    site.set(path="extract")
+    with pytest.raises(GateFailed, match="drift gate"):
+        if refreshed:
+            castalia.predict(
+                models / "0002",
+                site.file,
+                site.folder / "r.parquet",
+                at="2022-01-01",
+                workspace=site.workspace,
+            )
+        else:
+            call(castalia.refresh, site)

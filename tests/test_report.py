@@ -248,6 +248,20 @@ def test_sites_pool_into_one_estimate(demo, tmp_path):
         castalia.pool(folders[0], folders[0], out=tmp_path)
 
 
+def test_pooling_counts_nobody_twice_and_leaves_out_the_home_site(demo, tmp_path):
+    east, south = sorted(demo.glob("validation-*"))
+    summary = json.loads(
+        (shutil.copytree(east, copy := tmp_path / "copy") / "summary.json").read_text()
+    )
+    summary |= {"site": "other", "extract_fingerprint": "other", "kind": "internal"}
+    (copy / "summary.json").write_text(json.dumps(summary))
+    with pytest.raises(InputError, match="the same mean_auc"):
+        castalia.pool(east, copy, out=tmp_path / "p")
+    castalia.pool(copy, south, out=tmp_path / "p")
+    found = {row["site"]: row["value"] for row in table(tmp_path / "p/sites.csv")[:3]}
+    assert found["Pooled"] == found["simulated-south"] != found["other (home)"]
+
+
 def test_person_level_output_never_lands_in_a_report(demo, drawn):
     site, result = drawn
     inside = result.report.parent / "more"

@@ -1,6 +1,7 @@
 """The command line: each command calls the function of its name, and says what came of it."""
 
 import gc
+import os
 import sys
 
 import typer
@@ -44,6 +45,7 @@ def main() -> None:
     gc.set_threshold(200_000)  # else it combs through the imports again and again
     # Nothing is compiled. Torch would import it all the same, and it complains of `gc.freeze`.
     sys.modules["triton"] = None  # type: ignore[assignment]
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # threads that spin crawl on shared cores
     try:
         app()
     except CastaliaError as error:

@@ -102,12 +102,12 @@ def prune(
 ) -> None:
     """Remove old models, and the stored versions that nothing kept needs."""
     pruned = api.prune(**locals())
-    removed = ", ".join(map(str, pruned.models)) or "none"
-    print(f"Models removed: {removed}. Stored stages removed: {pruned.stages}.")
+    removed = ", ".join(f"model {number}" for number in pruned.models) or "no model"
+    print(f"Removed {removed}, and {pruned.stages} stored stages.")
 
 
 def _list(found: list[api.Model]) -> None:
-    print(f"Model  {'Status':12}  {'Trained on':10}  {'Data up to':10}  Can be rebuilt")
+    print(f"Model  {'Status':12}  {'Trained on':10}  {'Cut-off':10}  Can be rebuilt")
     for model in found:
         print(
             f"{model.number:5}  {model.status:12}  {model.created_at[:10]}"

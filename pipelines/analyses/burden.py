@@ -17,13 +17,13 @@ from model.evaluation.estimates import Z95, Estimate
 from model.lives import YEAR
 from model.vocabulary import SEXES
 from pipelines import progress
-from pipelines.analyses.page import Section, write_page
 from pipelines.build import Build
 from pipelines.disclosure import rounded
 from pipelines.errors import InputError
 from pipelines.lineage import lineage
 from pipelines.outputs import BURDEN, check_folder
 from pipelines.reports import charts
+from pipelines.reports.page import Section, write_page
 from pipelines.reports.tables import flat
 from pipelines.sampling import check_total
 from pipelines.starts import Starts
@@ -115,7 +115,7 @@ def _plain(limits: np.ndarray) -> Row:
 
 def _blurred(limits: np.ndarray) -> Row:
     """Years lived start from the count of people who are ill already."""
-    return Estimate(*(rounded(limit) or 0 for limit in limits)).as_row()
+    return dict(zip(("value", "low", "high"), map(rounded, limits), strict=True))
 
 
 def _back_test(

@@ -16,10 +16,10 @@ from model.risk import model_risks
 from model.typed import known_token
 from model.vocabulary import SEX_TOKENS
 from pipelines import progress
-from pipelines.analyses.page import Section, write_page
 from pipelines.errors import InputError
 from pipelines.outputs import EXPLANATION
 from pipelines.reports import charts
+from pipelines.reports.page import Section, write_page
 from pipelines.starts import Starts
 
 PAIRS_FOR_ONE, OUTCOMES_SHOWN = 32, 5

@@ -1,14 +1,15 @@
 """Several sites' validation folders as one forest plot."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from pathlib import Path
 
 from etl.summary import Row
 from model.evaluation.estimates import pooled
-from pipelines.analyses.page import Section, write_page
 from pipelines.errors import InputError
 from pipelines.outputs import POOLED
 from pipelines.reports import charts
+from pipelines.reports.page import Section, write_page
 from pipelines.reports.tables import flat
 from pipelines.validation.stored import POOLED_FIGURES, StoredReport, estimate_in
 
@@ -21,18 +22,19 @@ def pool(folders: Sequence[Path], out: Path) -> None:
         raise InputError("These are reports of different bundles, so they cannot be pooled.")
     if len({report.window for report in reports}) > 1:
         raise InputError("These reports have different gaps or windows, so they cannot be pooled.")
-    extracts = {report.summary["extract_fingerprint"] for report in reports}
-    if len(extracts) < max(2, len(reports)):
-        raise InputError("Pooling needs two reports or more, each of another extract.")
-    sites, sections = [], []
+    _check_distinct(reports)
+    # The home site is drawn for reference: the model was fitted to its habits.
+    away = [r for r in reports if r.summary["kind"] != "internal"] or reports
+    judged, sites, sections = [r for r in reports if r.summary["mean_auc"]], [], []
     for name, title in POOLED_FIGURES.items():
-        found = [(r.summary["site"], r.summary[name]) for r in reports if r.summary[name]]
-        if found:
-            is_ratio, each = name == "predicted_over_observed", [estimate for _, estimate in found]
+        own = [report for report in judged if report.summary[name]]
+        found = [(r.summary["site"] + " (home)" * (r not in away), r.summary[name]) for r in own]
+        if each := [report.summary[name] for report in own if report in away]:
+            is_ratio = name == "predicted_over_observed"
             found.append((ALL, pooled([e.log() for e in each]).exp() if is_ratio else pooled(each)))
         rows = [{"label": site} | flat({"estimate": estimate.as_row()}) for site, estimate in found]
         sites += [{"figure": name, "site": site, **estimate.as_row()} for site, estimate in found]
-        text = "" if len(found) > len(reports) else "Sites with too few cases are left out."
+        text = "" if len(own) == len(reports) else "Sites with too few cases are left out."
         sections.append(Section(title, text, [charts.intervals(rows, "estimate", title)]))
     windows = [
         {"site": r.summary["site"], "kind": r.summary["kind"], "people": r.summary["people_scored"]}
@@ -41,8 +43,8 @@ def pool(folders: Sequence[Path], out: Path) -> None:
         for r in reports
     ]
     method = (
-        "Pooled with random effects (DerSimonian and Laird). Each site's mean is over the diseases"
-        " judged there; diseases.csv pools them one by one."
+        "Pooled with random effects (DerSimonian and Laird), without the home site. Each site's mean"
+        " is over the diseases judged there; diseases.csv pools them one by one."
     )
     sections.append(Section("The sites", method, rows=windows))
     write_page(
@@ -50,13 +52,28 @@ def pool(folders: Sequence[Path], out: Path) -> None:
         POOLED,
         f"Validation on {len(reports)} sites",
         sections,
-        {"sites": sites, "diseases": _diseases(reports)},
+        {"sites": sites, "diseases": _diseases(away)},
     )
+
+
+def _check_distinct(reports: list[StoredReport]) -> None:
+    """People who count twice would narrow the interval."""
+    if len(reports) < 2:
+        raise InputError("Pooling needs two reports or more.")
+    for one, other in combinations((report.summary for report in reports), 2):
+        same = [
+            name for name in ("site", "extract_fingerprint", "mean_auc") if one[name] == other[name]
+        ]
+        if any(one[name] for name in same):
+            raise InputError(
+                f"The reports of {one['site']} and {other['site']} have the same {same[0]}. Each must be"
+                " of another extract, and of a site with a name of its own."
+            )
 
 
 def _diseases(reports: list[StoredReport]) -> list[Row]:
     rows = []
-    for token in reports[0].metrics:
+    for token in dict.fromkeys(token for report in reports for token in report.metrics):
         if found := [
             *filter(None, (estimate_in(r.metrics.get(token, {}), "auc") for r in reports))
         ]:

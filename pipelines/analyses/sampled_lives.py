@@ -11,11 +11,11 @@ from model.likeness import as_lives, diseases_had, nearest_lives
 from model.lives import YEAR, Lives, Ragged
 from model.sampling import sample
 from model.typed import days_of
-from pipelines.analyses.page import Section
 from pipelines.analyses.study import Study, comparison
 from pipelines.disclosure import rounded
 from pipelines.errors import InputError
 from pipelines.reports import charts
+from pipelines.reports.page import Section
 from pipelines.starts import Starts
 from pipelines.validation.people import Panel, at_most
 

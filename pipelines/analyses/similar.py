@@ -13,10 +13,11 @@ from model.bundle import Bundle
 from model.evaluation.cohort import Cohort
 from model.lives import YEAR, Lives, Ragged
 from model.risk import PEOPLE_PER_BATCH
-from pipelines.analyses.page import Section, write_page
+from model.vocabulary import SEX_TOKENS
 from pipelines.build import Build
 from pipelines.errors import InputError
 from pipelines.outputs import SIMILAR
+from pipelines.reports.page import Section, write_page
 from pipelines.starts import Starts
 from pipelines.validation.people import Panel
 
@@ -56,7 +57,7 @@ def write_similar(build: Build, bundle: Bundle, start: Starts, neighbours: int, 
         return " ".join(
             f"{tokens[t]}@{day / YEAR:.1f}"
             for t, day in rows.take(np.array([person])).values
-            if day
+            if tokens[t] not in SEX_TOKENS
         )
 
     rows: list[Row] = [

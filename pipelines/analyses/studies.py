@@ -21,19 +21,19 @@ def check_study(what: str, choice: Choice, out: Path) -> None:
 
 def write_study(build: Build, what: str, choice: Choice, minutes: float | None, out: Path) -> None:
     from pipelines.analyses import sampled_lives, study, withheld
-    from pipelines.analyses.page import write_page
+    from pipelines.reports.page import write_page
 
     check_study(what, choice, out)
     build.demand("outcomes")
-    runs = (
-        study.scaling,
-        study.ablations,
-        study.occurrences,
-        sampled_lives.futures,
-        sampled_lives.synthetic,
-        withheld.names,
-    )
-    sections = runs[STUDIES.index(what)](study.Study(build, choice, minutes))
+    runs = {
+        "scaling": study.scaling,
+        "ablations": study.ablations,
+        "occurrences": study.occurrences,
+        "futures": sampled_lives.futures,
+        "synthetic": sampled_lives.synthetic,
+        "names": withheld.names,
+    }
+    sections = runs[what](study.Study(build, choice, minutes))
     tables = {section.title.lower().replace(" ", "-"): list(section.rows) for section in sections}
     made_from = lineage(build) | {"preset": choice.preset, "seed": choice.seed, "minutes": minutes}
     write_page(out, STUDY, f"Study of {what} at {build.site.name}", sections, tables, made_from)

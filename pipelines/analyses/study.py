@@ -13,11 +13,11 @@ from model.lives import Lives
 from model.presets import Choice, Recipe
 from model.training import Trainer
 from pipelines import progress
-from pipelines.analyses.page import Section
 from pipelines.build import Build
 from pipelines.disclosure import rounded
 from pipelines.errors import InputError
 from pipelines.reports import charts
+from pipelines.reports.page import Section
 from pipelines.reports.tables import flat
 from pipelines.training import training_lives
 from pipelines.validation.figures import overall_ratio, overview

@@ -9,12 +9,12 @@ import numpy as np
 from model.evaluation.result import Evaluation, evaluate
 from model.hazards.network import HazardNetwork
 from model.risk import PEOPLE_PER_BATCH, baseline_risks, blended_risks
-from pipelines.analyses.page import Section
 from pipelines.analyses.study import Study
 from pipelines.disclosure import SMALLEST_COUNT
 from pipelines.errors import InputError
 from pipelines.names import embed_names
 from pipelines.reports import charts
+from pipelines.reports.page import Section
 from pipelines.training import training_lives
 from pipelines.validation.figures import overview, plain
 from pipelines.validation.judging import risks_of

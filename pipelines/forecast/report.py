@@ -13,7 +13,6 @@ from model.forecast.attribution import attributions
 from model.forecast.network import Forecaster
 from model.forecast.visits import Visits
 from pipelines import progress
-from pipelines.analyses.page import Section, write_page
 from pipelines.build import Build
 from pipelines.disclosure import SMALLEST_COUNT, rounded
 from pipelines.errors import InputError
@@ -22,6 +21,7 @@ from pipelines.forecast.scores import score
 from pipelines.lineage import lineage
 from pipelines.outputs import FORECAST
 from pipelines.reports import charts
+from pipelines.reports.page import Section, write_page
 from pipelines.reports.tables import flat
 
 LEADS, ASKED = (0.5, 1, 2), 1  # as multiples of the one asked for, and its place

@@ -1,6 +1,7 @@
 """Telling someone that a refresh failed."""
 
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from pipelines.refresh.ledger import Ledger
 from pipelines.site import load_site
 from pipelines.workspace import Workspace
 
+STANDING = "alarm-stands"  # until a round ends well, so that the failure is not told again
 SECONDS_ALLOWED = 60
 RETRY_AFTER = timedelta(hours=6)  # for a command that failed
 
@@ -27,6 +29,15 @@ def alarming(workspace: Workspace, file: Path) -> Iterator[None]:
         is_ours = isinstance(error, CastaliaError)
         sound_alarm(workspace, file, str(error) if is_ours else unexpected(type(error).__name__))
         raise
+
+
+def unheard(file: Path) -> list[str]:
+    """A warning if the alarm could not sound, while there is still time to mend that."""
+    return [
+        f"No alarm can sound: there is no program {program}, which on_failure names."
+        for program in load_site(file).refresh.on_failure[:1]
+        if not shutil.which(file.parent / program if "/" in program else program)
+    ]
 
 
 def unexpected(kind: str) -> str:
@@ -45,14 +56,16 @@ def sound_alarm(workspace: Workspace, file: Path, message: str) -> None:
     for name, command in known.items():
         last = None
         with suppress(OSError, CastaliaError):  # a full disk is the likeliest reason to be here
-            last = next(reversed(Ledger(workspace, name).entries()), None)
+            if ((ledger := Ledger(workspace, name)).folder / STANDING).exists():
+                last = next(reversed(ledger.entries()), None)
         if last and (last.action, last.reason) == ("alarm", gist):
             since = datetime.now(UTC) - datetime.fromisoformat(last.at)
             if last.details["delivered"] or since < RETRY_AFTER:
                 continue
         delivered = not command or _call(command, file.parent, name, message)
         with suppress(OSError, CastaliaError):
-            Ledger(workspace, name).note("alarm", gist, delivered=delivered)
+            (ledger := Ledger(workspace, name)).note("alarm", gist, delivered=delivered)
+            (ledger.folder / STANDING).touch()
 
 
 def _call(command: list[str], folder: Path, site: str, message: str) -> bool:

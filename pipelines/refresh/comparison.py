@@ -64,7 +64,7 @@ def compare(build: Build, candidate: Bundle, current: Bundle) -> Comparison:
     judged = evaluation.diseases & evaluation.judged
     if (cases := int(evaluation.cases @ judged)) < FEWEST_CASES:
         reason = f"Too few cases to compare them: the validation people have under {FEWEST_CASES}."
-        return Comparison("held back", reason, {})
+        return Comparison("held back", f"{reason} A longer window under [cohort] gives more.", {})
     aucs, diseases = evaluation.mean(judged), _ratios(evaluation, evaluation.diseases)
     assert aucs
     has_deaths = evaluation.judged[-1] and build.site.cohort.deaths_complete
@@ -108,10 +108,7 @@ def decide(
 def lost_reach(candidate: Bundle, current: Bundle) -> str | None:
     """Only what both answer is compared, so answering less must not pass for no worse."""
     for what, (new, old) in {
-        "outcomes": [
-            {o.token for o in b.vocabulary.outcomes if o.cases is not None}
-            for b in (candidate, current)
-        ],
+        "outcomes": [{*b.vocabulary.learnt_places} for b in (candidate, current)],
         "years of age": [
             {*map(str, range(b.reach.youngest, b.reach.oldest))} for b in (candidate, current)
         ],
@@ -141,7 +138,7 @@ def _evaluate(build: Build, candidate: Bundle, current: Bundle) -> Evaluation:
         own = Build(build.workspace, by_rules_of(bundle.origin, build.site), build.delivery)
         with own.make_all().reading("outcomes") as engine:
             cohorts.append(as_cohort(engine, bundle, for_promotion(engine, ages, salts)))
-    theirs = {o.token: i for i, o in enumerate(current.vocabulary.outcomes) if o.cases is not None}
+    theirs = current.vocabulary.learnt_places
     place = np.array([theirs.get(o.token, -1) for o in candidate.vocabulary.outcomes])
 
     def score(people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from expectations.court import judge
 from expectations.suites import SUITES
 from expectations.verdict import Verdict
 from pipelines.build import Build
-from pipelines.errors import InputError
+from pipelines.errors import GateFailed, InputError
 from pipelines.refresh.ledger import Ledger
 from pipelines.stage import key
 from pipelines.workspace import write_text
@@ -23,7 +23,11 @@ def last_good(ledger: Ledger) -> Row | None:
     """The delivery that a refresh took last, else the one behind the current model."""
     if taken := ledger.entries("taken"):
         return taken[-1].details
-    origin = ledger.origin(n) if (n := ledger.current) and not ledger.damage(n) else {}
+    return _behind(ledger, ledger.current)
+
+
+def _behind(ledger: Ledger, model: int | None) -> Row | None:
+    origin = ledger.origin(model) if model and not ledger.damage(model) else {}
     events = origin.get("data_versions", {}).get("events")
     if events and (ledger.folder.parent / "events" / events).exists():
         return {
@@ -38,7 +42,8 @@ def drift_verdict(build: Build, ledger: Ledger, judged_only: bool = False) -> Ve
 
     The old events are tokenised by today's settings, so a change of those is no drift.
     """
-    if not (good := last_good(ledger)) or good["extract_fingerprint"] == build.fingerprint:
+    good = last_good(ledger) or _behind(ledger, max(ledger.models, default=None))
+    if not good or good["extract_fingerprint"] == build.fingerprint:
         return None
     file = build["tokens"].folder / f"verdict-drift-{key(good, build.site.gates)}.json"
     if not file.exists():
@@ -59,6 +64,19 @@ def drift_verdict(build: Build, ledger: Ledger, judged_only: bool = False) -> Ve
             summary = measure_drift(engine, before, _stock(engine, build, before))
         write_text(file, judge("drift", summary.measures, build.site.gates).model_dump_json())
     return Verdict.model_validate_json(file.read_bytes())
+
+
+def demand_no_drift(build: Build, ledger: Ledger, judged_only: bool = False) -> None:
+    verdict = drift_verdict(build, ledger, judged_only)
+    if verdict and not verdict.passed:
+        raise GateFailed(f"{build.site.name}: {verdict.message()}")
+
+
+def demand_sound_delivery(build: Build) -> Build:
+    """At a site that is refreshed, no model is given a delivery that a refresh would stop."""
+    if (ledger := Ledger(build.workspace, build.site.name)).entries("taken"):
+        demand_no_drift(build, ledger)
+    return build
 
 
 def _stock(engine: Engine, build: Build, old: Stock | None) -> Stock:

@@ -33,6 +33,7 @@ class Entry(BaseModel):
 
     def __str__(self) -> str:
         what = self.action.capitalize() + (" to" if self.action == "rolled back" else "")
+        what += ", which on_failure did not deliver" * (self.details.get("delivered") is False)
         return f"{what}{f' model {self.model}' if self.model else ''}. {self.reason}"
 
 

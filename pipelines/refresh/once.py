@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from etl.errors import ExtractError
+from pipelines.refresh.alarms import STANDING
 from pipelines.refresh.arrival import StillArriving, await_delivery, has_unfinished_files
 from pipelines.refresh.erasure import finish_erasure
 from pipelines.refresh.ledger import Ledger
@@ -24,6 +25,7 @@ def refresh_once(
     ledger.point_link()
     with suppress(ExtractError, OSError):  # it may be half there; if not, this is raised below
         if Round(runner.build).is_finished and not has_unfinished_files(site):
+            (ledger.folder / STANDING).unlink(missing_ok=True)
             return "unchanged", ["Nothing is new since the last refresh."], ledger
     try:
         if await_delivery(site):

@@ -32,6 +32,8 @@ def propose(build: Build, ledger: Ledger, model: int, reason: str = "", **detail
             if reason:
                 decision = "promoted" if decision == "held back" else decision
                 why += f" Proposed by hand: {reason}"
+            if decision != "promoted" and current in lost_training_people(ledger):
+                why += f" People who have since been erased trained model {current}, which stays current."
             ledger.note(decision, why, model, against=current, **found.figures, **details)
         return ledger.entries(*DECISIONS)[-1]
 

@@ -12,7 +12,7 @@ from pipelines import training
 from pipelines.build import GATES, Build, by_rules_of
 from pipelines.errors import CastaliaError, GateFailed, InputError, as_input_errors
 from pipelines.refresh.arrival import await_delivery
-from pipelines.refresh.drift import drift_verdict, last_good
+from pipelines.refresh.drift import demand_no_drift, last_good
 from pipelines.refresh.erasure import finish_erasure, lost_training_people
 from pipelines.refresh.ledger import DECISIONS, Entry, Ledger
 from pipelines.refresh.promotion import propose
@@ -39,7 +39,7 @@ class Round:
     def demand_judged_gates(self) -> None:
         """Raises for a gate that is known to stop this delivery, and judges none anew."""
         self.build.demand_judged(GATES)
-        self._demand_drift(judged_only=True)
+        demand_no_drift(self.build, self.ledger, judged_only=True)
 
     def take(self) -> None:
         """The delivery becomes the one that the next is held against."""
@@ -50,7 +50,7 @@ class Round:
         with self._turn():
             for gate in ("vocabulary", "outcomes"):
                 build.demand(gate)
-            self._demand_drift()
+            demand_no_drift(build, self.ledger)
             if not build.is_current:
                 write_data_report(build, "splits")
                 build.make_current()
@@ -130,11 +130,6 @@ class Round:
         write_json(self.build.folder / FINISHED, {"work": self.work})
         if self.plan.keep:
             prune(self.build.workspace, self.build.site.name, self.plan.keep)
-
-    def _demand_drift(self, judged_only: bool = False) -> None:
-        verdict = drift_verdict(self.build, self.ledger, judged_only)
-        if verdict and not verdict.passed:
-            raise GateFailed(f"{self.build.site.name}: {verdict.message()}")
 
     def _candidate(self) -> int | None:
         models = self.ledger.models.items()

@@ -46,6 +46,11 @@ def findings(summary: dict[str, Any]) -> list[str]:
     lines.append(
         f"The bundle knows {summary['known_token_share']:.0%} of this site's disease tokens."
     )
+    if summary["kind"] == "internal":
+        lines.append(
+            "This site has the name or the people of one that the bundle learnt from, so only its"
+            " held-out tenth was scored."
+        )
     if refitted := summary["recalibration"]:
         before, after = (row["predicted_over_observed"] for row in refitted["held_out"])
         effect = "too few held-out people have cases to test it"

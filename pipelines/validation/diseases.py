@@ -45,7 +45,7 @@ def disease_rows(
             "title": outcome.title,
             "chapter": icd.chapter(outcome.token),
             "status": "too few cases" if recorded else "not recorded",
-            "at_risk": rounded(at_risk),
+            "at_risk": rounded(at_risk) or None,  # 0 would say that everyone has had it
             "cases": shown(cases),
         }
         if recorded and not is_small(at_risk):

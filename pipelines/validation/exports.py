@@ -18,7 +18,7 @@ def write_predictions(build: Build, bundle: Bundle, folder: Path) -> None:
     with build.reading("outcomes") as engine:
         cohort, _ = scored_cohort(engine, bundle, home_salts(build, bundle))
         write_labels(engine, folder, "subject_id IN (SELECT subject_id FROM scored)")
-    outcomes = {o.token: i for i, o in enumerate(bundle.vocabulary.outcomes) if o.cases is not None}
+    outcomes = bundle.vocabulary.learnt_places
     shape = len(bundle.vocabulary.outcomes), max(1, len(cohort))
     risks = np.memmap(spill := folder / "risks", np.float32, "w+", shape=shape)
     in_batches(

@@ -35,7 +35,7 @@ class StoredReport:
                 raise InputError(
                     f"{folder} is a report of format {summary['format']}. Upgrade Castalia."
                 )
-            with (folder / METRICS).open(encoding="utf-8", newline="") as file:
+            with (folder / METRICS).open(encoding="utf-8-sig", newline="") as file:
                 metrics = {row["token"]: row for row in csv.DictReader(file)}
             for row in metrics.values():
                 estimate_in(row, "auc")
@@ -51,6 +51,8 @@ class StoredReport:
                 raise KeyError
             window = summary["cohort"]["gap"], summary["cohort"]["window"]
             return cls(summary, metrics, summary["bundle"]["weights_sha256"], window)
+        except FileNotFoundError as error:
+            raise InputError(f"{folder} is not a report: there is no {error.filename}.") from None
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{folder} is not a folder as `castalia validate` wrote it.") from None
 

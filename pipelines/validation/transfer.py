@@ -10,6 +10,7 @@ from etl.summary import Row
 from model.bundle import Bundle
 from model.evaluation.cohort import Cohort
 from model.evaluation.estimates import Estimate, pooled
+from model.vocabulary import DEATH
 from pipelines.build import Build
 from pipelines.bundles import made_now
 from pipelines.disclosure import rounded
@@ -18,6 +19,7 @@ from pipelines.reports.tables import flat
 from pipelines.training import population
 from pipelines.validation.figures import overview, plain
 from pipelines.validation.judging import Judge
+from pipelines.validation.people import home_salts
 from pipelines.validation.stored import StoredReport, estimate_in
 
 PRIOR_CASES = 10  # how hard a disease's own ratio is pulled to that of all diseases
@@ -27,16 +29,17 @@ def home_report(folder: Path, build: Build, bundle: Bundle) -> StoredReport:
     home = StoredReport.load(folder)
     if home.weights != bundle.origin["weights_sha256"]:
         raise InputError(f"{folder} is the report of another bundle.")
-    if (
-        home.summary["kind"] != "internal"
-        or home.summary["extract_fingerprint"] == build.fingerprint
-    ):
+    if home.summary["kind"] != "internal":
+        raise InputError(f"{folder} must be the report from the bundle's own site.")
+    if home_salts(build, bundle):
         raise InputError(
-            f"{folder} must be the report from the bundle's own site, and this another."
+            f"{build.site.name} has the name or the people of the bundle's own site, so it cannot be"
+            " compared with that. If it holds other people, change its name in the site file."
         )
     if home.window != (str(build.site.cohort.gap), str(build.site.cohort.window)):
         raise InputError(
             f"{folder} has another gap or window than this site, so the AUCs would differ."
+            f' Under [cohort], set gap = "{home.window[0]}" and window = "{home.window[1]}".'
         )
     return home
 
@@ -47,10 +50,9 @@ def compare_with_home(metrics: list[Row], home: StoredReport) -> Row:
     for row in metrics:
         there = home.metrics.get(row["token"], {})
         if (away := estimate_in(row, "auc")) and (at_home := estimate_in(there, "auc")):
-            changes.append(
-                Estimate.normal(away.value - at_home.value, away.variance + at_home.variance)
-            )
-            row |= flat({"change_from_home": plain(changes[-1])}) | {"home_auc": at_home.value}
+            moved = Estimate.normal(away.value - at_home.value, away.variance + at_home.variance)
+            changes += [moved] * (row["token"] != DEATH)
+            row |= flat({"change_from_home": plain(moved)}) | {"home_auc": at_home.value}
             if row["prevalence"] and there.get("prevalence"):
                 row["prevalence_ratio"] = round(row["prevalence"] / float(there["prevalence"]), 2)
     change = plain(pooled(changes)) if changes else None
