@@ -52,10 +52,10 @@ def check_only_holds(out: Path, kind: str) -> None:
 def check_file(out: Path, inputs: Iterable[Path], form: str = "Parquet") -> None:
     """`out` must be new, or a Parquet file like one that Castalia writes, and not among `inputs`."""
     _check_stays(out)
-    if form == "Parquet" and out.name.lower().endswith((*TEXT_ENDINGS, ".xlsx", ".json")):
-        raise InputError(f"{out} would be a Parquet file. Let its name end in .parquet.")
     if out.exists() and any(file.exists() and out.samefile(file) for file in inputs):
         raise InputError(f"{out} is one of the site's own files. Choose another name.")
+    if form == "Parquet" and out.name.lower().endswith((*TEXT_ENDINGS, ".xlsx", ".json")):
+        raise InputError(f"{out} would be a Parquet file. Let its name end in .parquet.")
     if out.is_dir():
         raise InputError(f"{out} is a folder, and one file is to be written there.")
     if out.exists() and not re.fullmatch(OWN_COLUMNS, _columns(out)):

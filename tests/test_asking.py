@@ -133,6 +133,7 @@ def test_what_cannot_be_answered_is_refused(trained, tmp_path):
         asked(tmp_path, "heart attack")
 
 
+@takes_minutes
 def test_names_beat_age_and_sex_for_withheld_diseases(site, shared, tmp_path):
     site.example("delphi-synthetic", cohort={"cutoff": {"age": 60}, "gap": "0d", "window": "9y"})
     castalia.study(

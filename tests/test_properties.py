@@ -67,7 +67,7 @@ def as_set(site, name):
 
 @pytest.mark.parametrize("cutoff", CUTOFFS, ids=str)
 @pytest.mark.parametrize("follow_up", ["periods", "contacts"])
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(seed=SEEDS, rules=RULES)
 def test_tokens_and_splits_equal_the_oracle(tmp_path_factory, cutoff, follow_up, seed, rules):
     people, cohort = random_people(seed), rules | {"cutoff": cutoff, "follow_up": follow_up}

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import castalia
-from tests.conftest import ROOT, command
+from tests.conftest import ROOT, command, takes_minutes
 from tests.drawn import lines
 
 EVERY_CHAPTER = {"diseases": ["A00-Z99"]}
@@ -102,6 +102,7 @@ def test_mimic_goes_through_build_and_validate(shared, demo, tmp_path):
     assert "There are too few cases to judge" in result.report.read_text()
 
 
+@takes_minutes
 def test_risks_match_a_world_whose_truth_is_known(shared, site):
     def tool(*arguments):
         program = [sys.executable, shared / "tools/known_truth.py", *arguments]

@@ -20,7 +20,7 @@ from pipelines.build import Build
 from pipelines.site import load_site
 from pipelines.workspace import Workspace
 from tests import oracle, postgres
-from tests.conftest import command, missing
+from tests.conftest import THOROUGH, command, missing
 from tests.drawn import Site
 
 RECORDS = simulate(NORTH, 400, seed=5)
@@ -188,8 +188,15 @@ CONTAINERS = [
 ]
 
 
-@pytest.mark.parametrize("container", CONTAINERS)
-@pytest.mark.parametrize("source", [*WRITERS, "tables"])
+@pytest.mark.parametrize(
+    ("source", "container"),
+    [
+        (source, container)
+        for i, source in enumerate([*WRITERS, "tables"])
+        for j, container in enumerate(CONTAINERS)
+        if THOROUGH or (i + j) % 3 == 0  # each source and each container still has its turn
+    ],
+)
 def test_every_source_in_every_container(site, request, source, container):
     container(site, source, request)
     assert found(site) == truth(source)

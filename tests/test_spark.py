@@ -76,7 +76,7 @@ def assert_same(site, workspace, stages=STAGES):
 PUBLIC = sorted(file.stem for file in EXAMPLES.glob("*.toml") if "../shared" in file.read_text())
 
 
-@pytest.mark.parametrize("example", PUBLIC if THOROUGH else ["mimic-iv-omop", "danish-osdc"])
+@pytest.mark.parametrize("example", PUBLIC if THOROUGH else ["danish-osdc"])
 def test_every_public_set(site, workspace, shared, example):
     # Only the events know the source, so the quick run takes just those through Spark.
     site.example(example, gates=ANYTHING_PASSES)

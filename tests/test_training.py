@@ -15,7 +15,7 @@ from model import kernels, training
 from model.bundle import Bundle
 from model.errors import ModelError
 from model.presets import PUBLISHED
-from tests.conftest import ROOT
+from tests.conftest import ROOT, takes_minutes
 from tests.lives import trainer
 
 SMALL_DELPHI = {"preset": "delphi-2m-demo", "layers": 1, "width": 24}
@@ -39,6 +39,7 @@ trainer(**{choice}).run(steps=90, resume_file=pathlib.Path({str(tmp_path / "stat
         torch.testing.assert_close(first, second, rtol=0, atol=0)
 
 
+@takes_minutes
 def test_two_torchrun_processes_give_one_processs_loss(demo, tmp_path):
     train = [PROGRAMS / "castalia", "train", demo / "sites/north.toml", "--steps", "30", "--out"]
     torchrun = [

@@ -106,6 +106,8 @@ def test_outputs_replace_only_earlier_outputs(site, tmp_path):
         with pytest.raises(InputError, match="Choose"):
             export(what, out)
     assert (tmp_path / "meds/notes.txt").read_text() == "mine"
+    with pytest.raises(InputError, match="would be a Parquet file"):
+        export("tokens", tmp_path / "tokens.csv")
 
 
 def test_an_export_never_replaces_a_table_of_the_extract(site):
