@@ -14,6 +14,7 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -149,8 +150,15 @@ def main() -> None:
                 if way == "dagster":
                     register(Path(name))
                 for row, *call in ROWS:
-                    if row.startswith(tuple(given.only)) and (took := ways[way](*call)):
+                    if row.startswith(tuple(given.only)) and (took := attempt(ways[way], call)):
                         print(f"{way:8}{people:8,}  {row:20}{took}", flush=True)
+
+
+def attempt(way: Callable[..., str], call: list) -> str:
+    try:
+        return way(*call)
+    except (SystemExit, castalia.CastaliaError) as error:
+        return f"failed: {str(error).strip().splitlines()[-1]}"
 
 
 def register(folder: Path) -> None:

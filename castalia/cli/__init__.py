@@ -45,7 +45,7 @@ def main() -> None:
     gc.set_threshold(200_000)  # else it combs through the imports again and again
     # Nothing is compiled. Torch would import it all the same, and it complains of `gc.freeze`.
     sys.modules["triton"] = None  # type: ignore[assignment]
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # threads that spin crawl on shared cores
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")  # longer waits make torch crawl on shared cores
     try:
         app()
     except CastaliaError as error:
