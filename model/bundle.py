@@ -107,7 +107,7 @@ class Bundle:
     def load(cls, folder: Path) -> "Bundle":
         from safetensors.torch import load_file
 
-        from model.network import best_device
+        from model.device import best_device
 
         folder = folder.resolve()  # a link may be pointed elsewhere while this reads
         description = describe(folder)

@@ -96,7 +96,3 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def outcome_embeddings(self) -> Tensor: ...
-
-
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")

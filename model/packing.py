@@ -10,7 +10,7 @@ from torch.nn import functional
 from model.kernels import attention
 from model.lives import NEVER, ranges
 
-SHORTEST_GROUP = 8
+SHORTEST_GROUP = {"cpu": 8, "cuda": 128}  # a GPU minds a further call more than padding
 
 
 def window_start(position: Tensor, window: int) -> Tensor:
@@ -38,7 +38,7 @@ class Packing:
         first = (np.cumsum(lengths) - lengths)[life, None]
         offset = half * number[:, None]
         size = np.minimum(window, lengths[life, None] - offset)
-        group = np.ceil(np.log2(np.maximum(size[:, 0], SHORTEST_GROUP)))
+        group = np.ceil(np.log2(np.maximum(size[:, 0], SHORTEST_GROUP[device.type])))
         self._shapes: list[tuple[int, int]] = []
         self._masks: list[Tensor | None] = []
         sources, own = [], []

@@ -6,14 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from model.device import repeatable
 from model.errors import ModelError
-from model.lives import CACHED_TOKENS, MOST_TOKENS_PER_BATCH, NEVER, Lives
+from model.lives import CACHED_TOKENS, NEVER, Lives
 from model.network import Network
 from model.walk import Start
 
-CACHE_BYTES = 400_000_000
-# The futures in a batch, and the tokens of their histories. A CPU is fastest within its own cache.
-BATCH = {"cpu": (1024, 2 * CACHED_TOKENS), "cuda": (4096, MOST_TOKENS_PER_BATCH)}
 USUAL_NEW_TOKENS, MOST_NEW_TOKENS = 48, 5000  # in a future
 
 
@@ -40,18 +38,20 @@ def sample(
 ) -> Iterator[Futures]:
     """`lives` end at `age`, and go on until `end` or death. A person's batches come together."""
     order, done = np.argsort(-lives.history.counts, kind="stable"), 0
-    most_futures, most_tokens = BATCH[network.device.type]
+    most_futures, most_tokens, cache_bytes = _batch_limits(network.device)
     while done < len(lives):
         places = min(lives.history.counts[order[done]] + USUAL_NEW_TOKENS, network.shape.window)
         life_bytes = 8 * places * network.shape.layers * network.shape.width
-        room = int(np.clip(CACHE_BYTES // life_bytes, 1, most_futures))
+        room = int(np.clip(cache_bytes // life_bytes, 1, most_futures))
         readable = most_tokens // lives.history.counts[order[done]]
         people = order[done : done + max(1, min(room // futures, readable))]
         for first in range(0, futures, room):
             copies = range(first, min(first + room, futures))
             own_seed = int(np.random.default_rng([seed, done, first]).integers(2**62))
             start = Start(lives.take(people), age[people], end[people], len(copies), own_seed)
-            yield Futures(people, copies, *_walk(network, start, integrate))
+            with repeatable(network.device, own_seed):
+                batch = Futures(people, copies, *_walk(network, start, integrate))
+            yield batch
         done += len(people)
 
 
@@ -63,6 +63,14 @@ def simulated_risks(
     for batch in sample(network, lives, age, age + days, futures, seed, integrate=True):
         risks[batch.people] += batch.expected
     return np.minimum(risks / futures, 1)
+
+
+def _batch_limits(device: torch.device) -> tuple[int, int, int]:
+    """Its futures, the tokens of their histories, and the bytes of their keys and values."""
+    if device.type == "cpu":  # which is fastest within its own cache
+        return 1024, 2 * CACHED_TOKENS, 400_000_000
+    gigabytes = max(torch.cuda.get_device_properties(device).total_memory >> 30, 1)
+    return 400 * gigabytes, 7500 * gigabytes, 100_000_000 * gigabytes
 
 
 @torch.inference_mode()

@@ -37,9 +37,13 @@ class Team:
         import torch
         from torch import distributed
 
-        if torch.cuda.is_available():
+        if gpus := torch.cuda.is_available() and torch.cuda.device_count():
+            if gpus < int(os.environ["LOCAL_WORLD_SIZE"]):
+                raise ModelError(
+                    f"Each process needs a GPU of its own: set --nproc-per-node to at most {gpus}."
+                )
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-        distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+        distributed.init_process_group("nccl" if gpus else "gloo")
         try:
             store = distributed.PrefixStore("work", distributed.group.WORLD.get_group_store())  # type: ignore[union-attr]
             if store.compare_set("first", "", repr(work)).decode() != repr(work):

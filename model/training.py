@@ -14,9 +14,10 @@ import numpy as np
 import torch
 
 from model import checkpoint
+from model.device import best_device, repeatable
 from model.errors import ModelError
 from model.lives import MOST_TOKENS_PER_BATCH, Lives
-from model.network import Network, best_device
+from model.network import Network
 from model.presets import Recipe, network_class
 from model.team import Team
 
@@ -63,6 +64,7 @@ class Trainer:
         seed: int,
         team: Team | None = None,
         parent: Network | None = None,
+        on_cpu: bool = False,
     ) -> None:
         self.train, self.recipe, self.horizon, self.seed = train, recipe, horizon, seed
         self.team = team or Team()
@@ -71,11 +73,10 @@ class Trainer:
         self.validation = validation.take(checked)
         if self.team.size > recipe.people_per_batch:
             raise ModelError(f"A batch has {recipe.people_per_batch} people: use fewer processes.")
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
+        with repeatable(cpu := torch.device("cpu"), seed):
             self.network = network_class(recipe.kind)(train.vocabulary, recipe.shape)
         self.network.prepare(train)
-        self.network.to(best_device())
+        self.network.to(cpu if on_cpu else best_device())
         if parent:
             self.network.inherit(parent)
         # A running average of the weights is what gets judged and kept: it needs no known end.
@@ -160,8 +161,7 @@ class Trainer:
         rng = self._rng(2, progress.step)
         draws = rng.random((len(people), self._draws))
         self.optimiser.zero_grad()
-        with torch.random.fork_rng([self.network.device] if torch.cuda.is_available() else []):
-            torch.manual_seed(int(rng.integers(2**62)) + self.team.rank)  # for dropout
+        with repeatable(self.network.device, int(rng.integers(2**62)) + self.team.rank):
             totals = self._losses(self.network, self.train, people, draws)
         gradients = [cast(torch.Tensor, weight.grad) for weight in self.weights]
         self.team.add_up([totals, *gradients])
@@ -216,6 +216,7 @@ class Trainer:
     def _validation_loss(self) -> float:
         # The same draws each time, so that losses can be compared.
         draws = self._rng(3).random((len(self.validation), self._draws))
-        totals = self._losses(self.average, self.validation, np.arange(len(draws)), draws)
+        with repeatable(self.average.device, self.seed):
+            totals = self._losses(self.average, self.validation, np.arange(len(draws)), draws)
         self.team.add_up([totals])
         return float(totals[0] / totals[1].clamp(min=1))

@@ -76,6 +76,7 @@ def trained(
     steps: int | None,
     parent: Bundle | None = None,
     names: Names | None = None,
+    on_cpu: bool = False,
 ) -> Iterator[Run]:
     """The run can be resumed until the caller has stored its bundle.
 
@@ -109,7 +110,9 @@ def trained(
             start = parent.network if parent else None
             if start and (start.kind, start.shape) != (recipe.kind, recipe.shape):
                 start = weights = None
-            trainer = Trainer(training, validation, recipe, reach.horizon, choice.seed, team, start)
+            trainer = Trainer(
+                training, validation, recipe, reach.horizon, choice.seed, team, start, on_cpu
+            )
             network = trainer.run(deadline, steps, resume_file, report)
         if not trainer.progress.step:
             raise InputError(f"{minutes:g} minutes ran out before the first step. Allow more.")
@@ -118,6 +121,7 @@ def trained(
             "people": rounded(len(training)),
             "converged": trainer.share_done >= 1,
             "started_from": weights,
+            "device": network.device.type,
             "threads": torch.get_num_threads(),
         }  # fmt: skip
         origin |= made_now() | {"training": run}

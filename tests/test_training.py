@@ -1,6 +1,7 @@
 """Training repeats itself: after a stop, and over several processes."""
 
 import math
+import os
 import signal
 import subprocess
 import sys
@@ -51,7 +52,11 @@ def test_two_torchrun_processes_give_one_processs_loss(demo, tmp_path):
     runs = []
     for launcher, out in [([], tmp_path / "one"), (torchrun, tmp_path / "two")]:
         done = subprocess.run(
-            [*launcher, *train, out], cwd=demo.parent, capture_output=True, text=True
+            [*launcher, *train, out],
+            cwd=demo.parent,
+            env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
+            capture_output=True,
+            text=True,
         )
         assert done.stdout.count("Trained for 30 steps") == 1, done.stderr
         runs.append(Bundle.load(out).origin["training"])

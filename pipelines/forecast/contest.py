@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
+from model.device import best_device, repeatable
 from model.forecast.backbones import LanguageModel, Recurrent
 from model.forecast.fitting import fit
 from model.forecast.network import Forecaster, summarise
 from model.forecast.visits import Visits
-from model.network import best_device
 from pipelines import progress
 
 PRETRAINED, CARRIED = "pretrained language model", "carry-forward"
@@ -56,12 +55,12 @@ class Contest:
         self, name: str, train: Visits, time_share: float, steps: int | None = None
     ) -> Entrant:
         """With `steps`, those are its limit in place of the time."""
-        with progress.step(f"{name}, on {len(train):,} people"), torch.random.fork_rng(devices=[]):
-            torch.manual_seed(self.seed)
+        device = best_device()
+        with progress.step(f"{name}, on {len(train):,} people"), repeatable(device, self.seed):
             backbone = (
                 Recurrent() if name == "LSTM" else LanguageModel(self.model, name == PRETRAINED)
             )
-            network = Forecaster(train, backbone).to(best_device())
+            network = Forecaster(train, backbone).to(device)
             seconds = math.inf if steps else 60 * self.minutes * time_share
             taken = fit(network, train, self.validation, seconds, steps, self.seed)
             return Entrant(name, len(train), taken, network.forecast(self.test), network)

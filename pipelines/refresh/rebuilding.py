@@ -59,11 +59,10 @@ def _rebuild_bundle(workspace: Workspace, folder: Path, out: Path) -> bool:
     run, threads = origin["training"], torch.get_num_threads()
     choice = Choice(run["preset"], run["seed"], run["layers"], run["width"])
     parent = run["started_from"] and _stored_bundle(workspace, run["started_from"])
+    names, on_cpu = Bundle.load(folder).names, run.get("device") != "cuda"
     torch.set_num_threads(run["threads"])  # sums are rounded by how they are shared out
     try:
-        with training.trained(
-            build, choice, None, run["step"], parent, Bundle.load(folder).names
-        ) as again:
+        with training.trained(build, choice, None, run["step"], parent, names, on_cpu) as again:
             save_bundle(again.bundle, out)
     finally:
         torch.set_num_threads(threads)
