@@ -134,7 +134,8 @@ def through_dagster(command: str, given: dict, asset: str | None) -> str:
 
 
 def main() -> None:
-    ways = {"cli": through_cli, "python": through_python, "dagster": through_dagster}
+    # Python goes last, since a child's peak memory starts at its parent's.
+    ways = {"cli": through_cli, "dagster": through_dagster, "python": through_python}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--people", type=int, nargs="+", default=[500, 5000, 50_000])
     parser.add_argument("--through", nargs="+", choices=ways, default=list(ways))

@@ -43,12 +43,8 @@ class Recipe:
         return self.learning_rate * (0.55 + 0.45 * math.cos(math.pi * done))
 
 
-# Each size of the default network, and the training cases from which `default` picks it.
-SIZES = {
-    "small": (0, Shape(layers=1, width=48, heads=2)),
-    "medium": (500_000, Shape(layers=2, width=96, heads=4)),
-    "large": (5_000_000, Shape(layers=6, width=144, heads=6)),
-}
+# Each size of the default network: the training cases from which it is picked, layers and width.
+SIZES = {"small": (0, 1, 48), "medium": (500_000, 2, 96), "large": (5_000_000, 6, 144)}
 _PAPER = Recipe(
     "delphi",
     Shape(layers=12, width=120, heads=12, gelu="tanh"),
@@ -101,12 +97,13 @@ class Choice:
 
     def recipe(self, lives: Lives) -> Recipe:
         if recipe := PUBLISHED.get(self.preset):
-            return replace(recipe, shape=self._resized(recipe.shape, 12))
+            layers, width = self.layers or recipe.shape.layers, self.width or recipe.shape.width
+            return replace(recipe, shape=replace(recipe.shape, layers=layers, width=width))
         cases = sum(outcome.cases or 0 for outcome in lives.vocabulary.outcomes)
-        fitting = [name for name, (least, _) in SIZES.items() if cases >= least][-1]
-        shape = SIZES[fitting if self.preset == "default" else self.preset][1]
-        width = self.width or shape.width
-        shape = self._resized(shape, width // math.gcd(width, 24))
+        fitting = [name for name, (least, *_) in SIZES.items() if cases >= least][-1]
+        _, layers, width = SIZES[fitting if self.preset == "default" else self.preset]
+        width = self.width or width
+        shape = Shape(self.layers or layers, width, heads=width // math.gcd(width, 24))
         people = min(len(lives), max(64, round(TOKENS_PER_BATCH / lives.history.counts.mean())))
         epoch, rate = len(lives) // people, 3e-3 * (48 / shape.width) ** 0.5
         between_checks = int(np.clip(epoch, 40, 400))
@@ -119,11 +116,6 @@ class Choice:
             steps_between_checks=between_checks,
             people_checked=int(VALIDATION_SHARE * between_checks * people),
             steps_averaged=int(np.clip(0.6 * epoch, 20, 300)),
-        )
-
-    def _resized(self, shape: Shape, heads: int) -> Shape:
-        return replace(
-            shape, layers=self.layers or shape.layers, width=self.width or shape.width, heads=heads
         )
 
 

@@ -18,7 +18,7 @@ from statsmodels.stats.meta_analysis import combine_effects
 from model.evaluation import cohort as cohorts
 from model.evaluation.cohort import Cohort
 from model.evaluation.curves import RISKS, Curves, net_benefit
-from model.evaluation.estimates import Calibration, Estimate, chi_squared, pooled
+from model.evaluation.estimates import Calibration, Estimate, chi_squared, heterogeneity, pooled
 from model.evaluation.next_event import next_event_auc
 from model.evaluation.placements import placements
 from model.evaluation.result import evaluate
@@ -147,6 +147,7 @@ def test_pooling_and_the_subgroup_test_are_those_of_statsmodels():
         vars(Estimate.normal(theirs.mean_effect_re, theirs.var_eff_w_re))
     )
     assert chi2.sf(chi_squared(estimates), 2) == pytest.approx(theirs.test_homogeneity().pvalue)
+    assert heterogeneity(estimates) == pytest.approx(theirs.i2)
 
 
 def simulated(rng, n):
@@ -304,6 +305,14 @@ def test_the_subgroup_test_raises_false_alarms_as_rarely_as_it_says():
         ]
     )
     assert [(chances < p).mean() for p in (0.05, 0.005)] == pytest.approx([0.05, 0.005], rel=0.4)
+
+
+def test_a_level_is_one_whatever_its_letter_case():
+    levels = levels_of(
+        pa.chunked_array([["WHITE"] * 30 + ["Asian"] * 100, ["White"] * 70 + [None]])
+    )
+    sizes = {name: len(people) for name, people in levels.items()}
+    assert sizes == {"Asian": 100, "White": 100, "all others": 1}
 
 
 def test_a_level_named_like_the_rest_keeps_its_people():

@@ -20,6 +20,7 @@ from model.evaluation.estimates import Estimate
 from pipelines.build import Build
 from pipelines.refresh import arrival
 from pipelines.refresh.comparison import Ratios, decide, lost_reach
+from pipelines.refresh.ledger import RECORD
 from pipelines.site import load_site
 from pipelines.workspace import Workspace
 from tests import oracle
@@ -121,6 +122,16 @@ def test_rollback_restores_identical_predictions(played, site):
     assert risks(site) == played[2]["risks", 1]
     with pytest.raises(GateFailed, match="ranks people worse"):
         call(castalia.promote, site, 3, reason="No reason lets a worse one in.")
+
+
+def test_a_refusal_whose_alarm_was_cut_off_is_told_by_the_next_refresh(site):
+    record = json.loads((file := site.workspace / "sites/test/models" / RECORD).read_text())
+    assert record["entries"].pop()["action"] == "alarm"
+    file.write_text(json.dumps(record))
+    with pytest.raises(GateFailed, match="Refused model 3"):
+        call(castalia.refresh, site)
+    assert call(castalia.refresh, site).outcome == "unchanged"
+    assert alarms(site).count("Refused model 3") == 1
 
 
 def test_too_few_cases_keep_the_current_model_unless_someone_gives_a_reason(site):

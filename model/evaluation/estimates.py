@@ -68,6 +68,12 @@ def chi_squared(estimates: Sequence[Estimate]) -> float:
     return float(weights @ (values - np.average(values, weights=weights)) ** 2)
 
 
+def heterogeneity(estimates: Sequence[Estimate]) -> float:
+    """I squared: the share of their spread that is beyond chance."""
+    freedom = len(estimates) - 1
+    return 1 - freedom / max(chi_squared(estimates), freedom)
+
+
 def pooled(estimates: Sequence[Estimate]) -> Estimate:
     """With random effects, by DerSimonian and Laird."""
     values, weights = _values_and_weights(estimates)

@@ -5,7 +5,7 @@ from itertools import combinations
 from pathlib import Path
 
 from etl.summary import Row
-from model.evaluation.estimates import pooled
+from model.evaluation.estimates import heterogeneity, pooled
 from pipelines.errors import InputError
 from pipelines.outputs import POOLED
 from pipelines.reports import charts
@@ -29,12 +29,15 @@ def pool(folders: Sequence[Path], out: Path) -> None:
     for name, title in POOLED_FIGURES.items():
         own = [report for report in judged if report.summary[name]]
         found = [(r.summary["site"] + " (home)" * (r not in away), r.summary[name]) for r in own]
-        if each := [report.summary[name] for report in own if report in away]:
-            is_ratio = name == "predicted_over_observed"
-            found.append((ALL, pooled([e.log() for e in each]).exp() if is_ratio else pooled(each)))
+        text = "" if len(own) == len(reports) else "Sites with too few cases are left out. "
+        is_ratio = name == "predicted_over_observed"
+        each = [r.summary[name].log() if is_ratio else r.summary[name] for r in own if r in away]
+        if each:
+            found.append((ALL, pooled(each).exp() if is_ratio else pooled(each)))
+        if len(each) > 1:
+            text += f"Of the spread between sites, {heterogeneity(each):.0%} is beyond chance (I²)."
         rows = [{"label": site} | flat({"estimate": estimate.as_row()}) for site, estimate in found]
         sites += [{"figure": name, "site": site, **estimate.as_row()} for site, estimate in found]
-        text = "" if len(own) == len(reports) else "Sites with too few cases are left out."
         sections.append(Section(title, text, [charts.intervals(rows, "estimate", title)]))
     windows = [
         {"site": r.summary["site"], "kind": r.summary["kind"], "people": r.summary["people_scored"]}

@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from etl.errors import ExtractError
+from pipelines.errors import GateFailed
 from pipelines.refresh.alarms import STANDING
 from pipelines.refresh.arrival import StillArriving, await_delivery, has_unfinished_files
 from pipelines.refresh.erasure import finish_erasure
@@ -24,7 +25,11 @@ def refresh_once(
     finish_erasure(workspace)
     ledger.point_link()
     with suppress(ExtractError, OSError):  # it may be half there; if not, this is raised below
-        if Round(runner.build).is_finished and not has_unfinished_files(site):
+        if (last := Round(runner.build)).is_finished and not has_unfinished_files(site):
+            if [last.decision] == ledger.entries("refused", "alarm")[
+                -1:
+            ]:  # killed before its alarm
+                raise GateFailed(str(last.decision))
             (ledger.folder / STANDING).unlink(missing_ok=True)
             return "unchanged", ["Nothing is new since the last refresh."], ledger
     try:

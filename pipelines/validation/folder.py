@@ -47,8 +47,8 @@ def write_validation(
     judge = Judge(bundle.network, recorded & vocabulary.learnt, rules.min_cases)
     refitted = recalibration = None
     if recalibrated:
-        held_out = given.scored.people["split"].to_numpy() == "longitudinal"
-        refitted, recalibration = transfer.recalibrate(build, bundle, judge, cohort, held_out)
+        splits = given.scored.people["split"].to_numpy()
+        refitted, recalibration = transfer.recalibrate(build, bundle, judge, cohort, splits)
 
     with progress.step(f"{build.site.name}: validation") as update:
         whole = judge.evaluate(cohort, curves, update)

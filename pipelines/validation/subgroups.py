@@ -39,10 +39,15 @@ def decade(age: int) -> str:
 
 
 def levels_of(values: pa.ChunkedArray) -> dict[str, np.ndarray]:
-    """The people of each common value, and of all the rest."""
-    coded = pc.fill_null(values, "not given").combine_chunks().dictionary_encode()
-    code = coded.indices.to_numpy()
-    sizes, names = np.bincount(code), coded.dictionary.to_pylist()
+    """The people of each common value, whatever its letter case, and of all the rest."""
+    given = pc.fill_null(values, "not given").combine_chunks()
+    folded = pc.utf8_lower(given)
+    code = folded.dictionary_encode().indices.to_numpy()
+    spellings = pc.value_counts(given).to_pylist()
+    spellings.sort(key=lambda each: (each["counts"], each["values"]))
+    usual = pa.array([each["values"] for each in reversed(spellings)], pa.string())
+    names = usual.take(pc.index_in(folded.unique(), pc.utf8_lower(usual))).to_pylist()
+    sizes = np.bincount(code)
     names = [f"{name} (as given)" if name.startswith((EVERYONE, REST)) else name for name in names]
     common = [
         i for i in np.argsort(-sizes, kind="stable")[:MOST_LEVELS] if sizes[i] >= FEWEST_IN_LEVEL

@@ -60,15 +60,21 @@ def compare_with_home(metrics: list[Row], home: StoredReport) -> Row:
 
 
 def recalibrate(
-    build: Build, bundle: Bundle, judge: Judge, cohort: Cohort, held_out: np.ndarray
+    build: Build, bundle: Bundle, judge: Judge, cohort: Cohort, splits: np.ndarray
 ) -> tuple[Bundle, Row]:
-    """Each rate is multiplied by observed over predicted among those who are not `held_out`."""
-    fitted, diseases = judge.evaluate(cohort.take(np.flatnonzero(~held_out))), judge.wanted.copy()
+    """Each rate is multiplied by observed over predicted among `train` people.
+
+    `validation` people stay unseen, so that they can still judge it for promotion.
+    """
+    fitted, diseases = (
+        judge.evaluate(cohort.take(np.flatnonzero(splits == "train"))),
+        judge.wanted.copy(),
+    )
     diseases[-1] = False
     if fitted.cases @ diseases < judge.min_cases:
         raise InputError(
-            f"Recalibration needs {judge.min_cases} cases among people whom the bundle has not seen"
-            " and who are not `longitudinal`. This site has too few, or is the bundle's own."
+            f"Recalibration needs {judge.min_cases} cases among `train` people whom the bundle has"
+            " not seen. This site has too few, or is the bundle's own."
         )
     # From rounded counts: with the report, exact ones would give those of the held-out people.
     total = fitted.total_calibration(diseases)
@@ -84,7 +90,7 @@ def recalibrate(
     here = population(build) | made_now() | {"cohort": {"salt": build.site.cohort.salt}}
     origin = bundle.origin | {"recalibrations": [*bundle.origin.get("recalibrations", []), here]}
     origin.pop("weights_sha256")
-    tested = cohort.take(np.flatnonzero(held_out))
+    tested = cohort.take(np.flatnonzero(splits == "longitudinal"))
     rows = [
         {"rates": name, **overview(each.evaluate(tested), diseases, fitted)}
         for name, each in [("frozen", judge), ("recalibrated", replace(judge, network=network))]
