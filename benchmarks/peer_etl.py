@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("--backends", nargs="+", default=["cpp", "polars"])
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
-    cores = os.cpu_count()
+    cores = os.process_cpu_count()
     peer = [args.peer.absolute(), "extract", "out", "--num_shards", cores, "--num_proc", cores]
     build = [CASTALIA, "build", "site.toml", "--workspace", "out"]
     for ending in args.formats:

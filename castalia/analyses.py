@@ -175,7 +175,7 @@ def forecast(
 
 def _open(
     bundle: PathLike, site: PathLike | None, out: PathLike, kind: str, workspace: PathLike | None
-) -> "tuple[Build | None, Bundle]":
+) -> tuple[Build | None, Bundle]:
     from model.bundle import Bundle
     from pipelines.outputs import check_folder
     from pipelines.refresh.drift import demand_sound_delivery
@@ -186,13 +186,13 @@ def _open(
 
 
 def _starts(
-    build: "Build | None",
-    bundle: "Bundle",
+    build: Build | None,
+    bundle: Bundle,
     person: str | None,
     at: date | str | None,
     history: str | None,
     age: float | None,
-) -> "Starts":
+) -> Starts:
     from pipelines.starts import Starts
 
     if history is not None and age is not None and person is None and at is None:

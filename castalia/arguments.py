@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from etl.duration import Duration
     from pipelines.runner import Runner
 
-PathLike = str | Path
+type PathLike = str | Path
 
 
 def open_runner(
@@ -19,7 +19,7 @@ def open_runner(
     workspace: PathLike | None,
     bundle: PathLike | None = None,
     engine: str | None = None,
-) -> "Runner":
+) -> Runner:
     from pipelines.runner import Runner
 
     return Runner(
@@ -41,7 +41,7 @@ def as_day(at: date | str) -> date:
         raise InputError(f"at: {at!r} is not a date; write it like 2020-06-30.") from None
 
 
-def as_duration(horizon: str, name: str = "horizon") -> "Duration":
+def as_duration(horizon: str, name: str = "horizon") -> Duration:
     from etl.duration import Duration
 
     try:

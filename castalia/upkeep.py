@@ -143,7 +143,7 @@ def prune(site: PathLike, *, keep: int, workspace: PathLike | None = None) -> Pr
     return Pruned(*prune(ledger.workspace, ledger.site, keep))
 
 
-def _ledger(site: PathLike, workspace: PathLike | None) -> "Ledger":
+def _ledger(site: PathLike, workspace: PathLike | None) -> Ledger:
     from pipelines.refresh.ledger import Ledger
     from pipelines.site import load_site
     from pipelines.workspace import Workspace
@@ -156,7 +156,7 @@ def _ledger(site: PathLike, workspace: PathLike | None) -> "Ledger":
     return Ledger(space, name)
 
 
-def _good_build(site: PathLike, workspace: PathLike | None) -> "Build":
+def _good_build(site: PathLike, workspace: PathLike | None) -> Build:
     """Of the delivery that a refresh took last: the extract may hold one that was stopped."""
     from pipelines.build import Build
     from pipelines.site import load_site
@@ -167,5 +167,5 @@ def _good_build(site: PathLike, workspace: PathLike | None) -> "Build":
     return open_runner(site, workspace).ready("events")
 
 
-def _decided(entry: "Entry") -> Decided:
+def _decided(entry: Entry) -> Decided:
     return Decided(**entry.model_dump(), text=str(entry))

@@ -15,7 +15,7 @@ class Duration:
     days: int = 0
 
     @classmethod
-    def parse(cls, text: object) -> "Duration":
+    def parse(cls, text: object) -> Duration:
         match = re.fullmatch(r"(\d{1,5})\s*(d)|(\d{1,4})\s*(m)|(\d{1,3})\s*(y)", str(text).lower())
         if not match:
             raise ValueError(f"{text!r} is not a duration; write it like '30d', '6m' or '1y'")

@@ -116,7 +116,7 @@ SitePath = Annotated[Path, AfterValidator(_beside_site_file)]
 Location = Annotated[Path | str, PlainValidator(_location)]  # text only for a url
 CutPoints = Annotated[tuple[float, float], AfterValidator(_rising)]
 Day = Annotated[date, Field(ge=date(1800, 1, 1), le=date(2500, 1, 1))]
-Concepts = tuple[int | str, ...]  # OMOP concept ids, or event codes such as "LOINC/39156-5"
+type Concepts = tuple[int | str, ...]  # OMOP concept ids, or event codes such as "LOINC/39156-5"
 Name = Annotated[str, AfterValidator(_name)]
 CategoryRange = Annotated[str, StringConstraints(pattern=r"^[A-Z]\d\d(-[A-Z]\d\d)?$")]
 

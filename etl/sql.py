@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import date
 from pathlib import Path
 
-Scalar = str | int | float | date | Path | None
+type Scalar = str | int | float | date | Path | None
 
 
 def literal(value: Scalar) -> str:

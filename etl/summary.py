@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 @dataclass

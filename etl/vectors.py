@@ -35,7 +35,7 @@ LONE_DECIMAL_COMMA = r"^\s*[-+]?\d+,\d+\s*$"
 COPIED = ["source_id", "time", "unreadable"]
 
 # From some rows' own columns: their vectors, null where one is missing; and which are malformed.
-Encoder = Callable[[pa.RecordBatch], tuple[pa.ListArray, np.ndarray]]
+type Encoder = Callable[[pa.RecordBatch], tuple[pa.ListArray, np.ndarray]]
 
 
 def tables(site: Site) -> list[Table]:

@@ -35,7 +35,7 @@ class Reach:
     horizon: int  # days
 
     @classmethod
-    def of(cls, lives: Lives) -> "Reach":
+    def of(cls, lives: Lives) -> Reach:
         """Each limit is one that several people reach, so it gives away nobody's age."""
         start, end = lives.exposure.values.T
         firsts = lives.exposure.starts[lives.exposure.counts > 0]
@@ -68,7 +68,7 @@ class Reach:
 
 @dataclass(frozen=True)
 class Bundle:
-    network: "Network"
+    network: Network
     vocabulary: Vocabulary
     reach: Reach
     origin: dict[str, Any]  # the population, data, token rules and training behind it
@@ -104,7 +104,7 @@ class Bundle:
             (folder / name).write_bytes(content)
 
     @classmethod
-    def load(cls, folder: Path) -> "Bundle":
+    def load(cls, folder: Path) -> Bundle:
         from safetensors.torch import load_file
 
         from model.device import best_device

@@ -39,13 +39,13 @@ class Ragged:
     def starts(self) -> np.ndarray:
         return np.cumsum(self.counts) - self.counts
 
-    def __getitem__(self, rows: np.ndarray) -> "Ragged":
+    def __getitem__(self, rows: np.ndarray) -> Ragged:
         return self.dealt(rows, self.person[rows], self.people)
 
-    def take(self, people: np.ndarray) -> "Ragged":
+    def take(self, people: np.ndarray) -> Ragged:
         return self.dealt(*ranges(self.starts[people], self.counts[people]), len(people))
 
-    def dealt(self, rows: np.ndarray, person: np.ndarray, people: int) -> "Ragged":
+    def dealt(self, rows: np.ndarray, person: np.ndarray, people: int) -> Ragged:
         """These rows, each to a `person` among new people."""
         return Ragged(person, self.values[rows], people, self.vectors and self.vectors[rows])
 
@@ -60,7 +60,7 @@ class Lives:
     @classmethod
     def from_tables(
         cls, vocabulary: Vocabulary, tokens: pa.Table, exposure: pa.Table | None = None
-    ) -> "Lives":
+    ) -> Lives:
         """From (subject_id, age_days, token) and (subject_id, from_age, to_age), in any order.
 
         People are in order of subject_id.
@@ -118,7 +118,7 @@ class Lives:
         rows = np.flatnonzero(self.tokens == token)
         return rows, vectors.tables[token][vectors.place[rows]].astype(np.float32)
 
-    def without(self, hidden: np.ndarray) -> "Lives":
+    def without(self, hidden: np.ndarray) -> Lives:
         """Less the kinds of input that are `hidden` [person, kind]."""
         kind = self.vocabulary.kind_of[self.tokens]
         return replace(self, history=self.history[(kind < 0) | ~hidden[self.history.person, kind]])
@@ -128,13 +128,11 @@ class Lives:
         owner = self.exposure.person
         return ranges(self.history.starts[owner], self.history.counts[owner])
 
-    def take(self, people: np.ndarray) -> "Lives":
+    def take(self, people: np.ndarray) -> Lives:
         parts = self.subject_ids[people], self.history.take(people), self.exposure.take(people)
         return Lives(self.vocabulary, *parts)
 
-    def batches(
-        self, size: int, tokens: int = CACHED_TOKENS
-    ) -> Iterator[tuple[np.ndarray, "Lives"]]:
+    def batches(self, size: int, tokens: int = CACHED_TOKENS) -> Iterator[tuple[np.ndarray, Lives]]:
         """Runs of at most `size` people, fewer if their lives are long, and those lives."""
         start, starts = 0, self.history.starts
         while start < len(self):

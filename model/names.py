@@ -30,7 +30,7 @@ class Names:
         return save({"vectors": self.vectors}, {"about": json.dumps(about)})
 
     @classmethod
-    def load(cls, file: Path) -> "Names":
+    def load(cls, file: Path) -> Names:
         with safe_open(file, "np") as stored:
             return cls(
                 **json.loads(stored.metadata()["about"]), vectors=stored.get_tensor("vectors")

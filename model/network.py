@@ -26,7 +26,7 @@ class Outlook(NamedTuple):
     log_rates: Callable[[float], Tensor]  # [person, outcome], a year, at a lead in days
 
 
-Foresight = Callable[[Lives, np.ndarray], Outlook]
+type Foresight = Callable[[Lives, np.ndarray], Outlook]
 
 
 class Network(nn.Module, ABC):
@@ -53,7 +53,7 @@ class Network(nn.Module, ABC):
         self.baseline.fit(train)
 
     @torch.no_grad()
-    def inherit(self, parent: "Network") -> None:
+    def inherit(self, parent: Network) -> None:
         """Take the weights of one of this kind and shape. Tokens that it lacks keep their own."""
         theirs, own_rows, their_rows = (
             dict(parent.named_parameters()),
@@ -92,7 +92,7 @@ class Network(nn.Module, ABC):
         """For any of `steps.inputs`, the log rates just after them."""
 
     @abstractmethod
-    def walk(self, start: "Start") -> "Walk": ...
+    def walk(self, start: Start) -> Walk: ...
 
     @abstractmethod
     def outcome_embeddings(self) -> Tensor: ...

@@ -119,7 +119,7 @@ class Choice:
         )
 
 
-def network_class(kind: str) -> type["Network"]:
+def network_class(kind: str) -> type[Network]:
     from model.delphi.network import DelphiNetwork
     from model.hazards.network import HazardNetwork
 

@@ -26,14 +26,14 @@ class Sequences:
     people: int
 
     @classmethod
-    def of(cls, lives: Lives, records: int = NEVER) -> "Sequences":
+    def of(cls, lives: Lives, records: int = NEVER) -> Sequences:
         """Each life's first records. An unknown sex is no token."""
         history, unknown = lives.history, lives.vocabulary.tokens.index("sex_unknown")
         every = cls(history.person, lives.tokens, lives.ages.astype(float), len(lives))
         known = every[every.token != unknown]
         return known[known.place < records]
 
-    def __getitem__(self, rows: np.ndarray) -> "Sequences":
+    def __getitem__(self, rows: np.ndarray) -> Sequences:
         return Sequences(self.person[rows], self.token[rows], self.age[rows], self.people)
 
     @cached_property
@@ -49,7 +49,7 @@ class Sequences:
         """The rows that have a next token, which is their target."""
         return np.flatnonzero(self.person[1:] == self.person[:-1])
 
-    def with_no_events(self, ages: np.ndarray, until: np.ndarray | None = None) -> "Sequences":
+    def with_no_events(self, ages: np.ndarray, until: np.ndarray | None = None) -> Sequences:
         """At those of `ages` [person, any] that are not past `until`, or else the last token."""
         if until is None:
             np.maximum.at(until := np.full(self.people, -np.inf), self.person, self.age)
@@ -63,7 +63,7 @@ class Sequences:
         )
         return both[np.argsort(both.person * NEVER + both.age, kind="stable")]
 
-    def last(self, tokens: int) -> "Sequences":
+    def last(self, tokens: int) -> Sequences:
         return self[self.place >= self.counts[self.person] - tokens]
 
     def before(self, rows: np.ndarray, gap: float = 0) -> np.ndarray:

@@ -18,7 +18,7 @@ class Team:
     size: int = 1
 
     @classmethod
-    def here(cls) -> "Team":
+    def here(cls) -> Team:
         if "TORCHELASTIC_RUN_ID" not in os.environ:
             return cls()
         return cls(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
@@ -55,7 +55,7 @@ class Team:
         finally:
             distributed.destroy_process_group()
 
-    def add_up(self, tensors: Sequence["Tensor"]) -> None:
+    def add_up(self, tensors: Sequence[Tensor]) -> None:
         """In place, over the processes, in one message."""
         if self.size > 1:
             import torch

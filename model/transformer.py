@@ -14,7 +14,7 @@ from model.packing import Packing, attend_from_last
 from model.shape import Shape
 
 # From a layer's number, [token, query key or value, head, feature] and a dropout rate.
-Attention = Callable[[int, Tensor, float], Tensor]
+type Attention = Callable[[int, Tensor, float], Tensor]
 
 
 class AgeEncoding(nn.Module):

@@ -23,7 +23,7 @@ class Vectors:
     place: np.ndarray  # of each row, in its token's table
     tables: dict[int, np.ndarray]  # [vector, number], standardised
 
-    def __getitem__(self, rows: np.ndarray) -> "Vectors":
+    def __getitem__(self, rows: np.ndarray) -> Vectors:
         return Vectors(self.place[rows], self.tables)
 
 
@@ -34,7 +34,7 @@ def parse(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 
 def encode_vectors(
-    vocabulary: "Vocabulary",
+    vocabulary: Vocabulary,
     token: np.ndarray,
     moment: np.ndarray,
     texts: pa.ChunkedArray,
@@ -58,7 +58,7 @@ def encode_vectors(
 
 
 def _standardised(
-    vocabulary: "Vocabulary", name: str, texts: pa.ChunkedArray, rows: np.ndarray
+    vocabulary: Vocabulary, name: str, texts: pa.ChunkedArray, rows: np.ndarray
 ) -> np.ndarray:
     centre, spread = np.array(vocabulary.vectors[name], np.float32)
     scores, order = np.empty((len(rows), len(centre)), np.float16), np.argsort(rows)
@@ -75,7 +75,7 @@ def _standardised(
     return scores
 
 
-def check_encoders(vocabulary: "Vocabulary", tokens: pa.ChunkedArray) -> None:
+def check_encoders(vocabulary: Vocabulary, tokens: pa.ChunkedArray) -> None:
     """Else notes that another model embedded would pass for a kind that the site lacks."""
     kinds = {token.partition(":")[0] for token in vocabulary.vectors}
     for token in tokens.unique().to_pylist():

@@ -53,7 +53,7 @@ class Build:
     @classmethod
     def open(
         cls, workspace: Workspace, file: Path, bundle: Path | None = None, engine: str | None = None
-    ) -> "Build":
+    ) -> Build:
         """With a bundle, the site is tokenised by its rules."""
         site = with_engine(load_site(file), engine)
         return cls(workspace, by_rules_of(describe(bundle)["origin"], site) if bundle else site)
@@ -154,7 +154,7 @@ class Build:
             self.demand(gate)
 
     @contextmanager
-    def reading(self, last: str) -> Iterator["DuckDB"]:
+    def reading(self, last: str) -> Iterator[DuckDB]:
         """DuckDB with the tokens open, and the splits too if `last` is a gate after them."""
         self.demand(last)
         with self.workspace.engine(self.site.on("duckdb")) as (engine, _):

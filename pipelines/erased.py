@@ -26,13 +26,13 @@ class ErasureList(BaseModel):
     unfinished: list[str] = []  # sites whose stored versions may still hold someone
 
     @classmethod
-    def of(cls, workspace: Workspace) -> "ErasureList":
+    def of(cls, workspace: Workspace) -> ErasureList:
         file = _folder(workspace) / LIST
         if not (file.exists() or any(workspace.root.glob(f"sites/*/{WITNESS}"))):
             return cls()
         try:
             return cls.model_validate_json(file.read_bytes())
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             raise InputError(
                 f"{file} is missing or damaged, so erased people cannot be kept out. Restore it."
             ) from None

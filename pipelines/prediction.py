@@ -30,7 +30,7 @@ Tables = Iterator[tuple[int, pa.Table]]  # how many people are done, and the ris
 
 
 def predict_site(
-    build: Build, bundle: Bundle, asked: "Prediction", out: Path
+    build: Build, bundle: Bundle, asked: Prediction, out: Path
 ) -> tuple[dict[str, int], list[str]]:
     """Returns how many people were predicted or left out, and what a user should know."""
     at, text = build.day_or_end(asked.at), build.site.text

@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 from model.team import Team
 
 SECONDS_BETWEEN_LINES = 20
-Update = Callable[[float, str], None]
+type Update = Callable[[float, str], None]
 
 
 @contextmanager

@@ -30,7 +30,7 @@ def check_total(futures: int) -> None:
         raise InputError(f"This asks for {futures:,} futures, and the limit is {MOST_FUTURES:,}.")
 
 
-def sample_site(build: Build, bundle: Bundle, asked: "Sampling", out: Path) -> dict[str, int]:
+def sample_site(build: Build, bundle: Bundle, asked: Sampling, out: Path) -> dict[str, int]:
     start = build.day_or_end(asked.at) if asked.age is None else asked.age
     starts = Starts.of_site(build, bundle, start).some(asked.people, asked.seed)
     horizon = Duration.parse(asked.horizon) if asked.horizon else None
@@ -80,7 +80,7 @@ def write_samples(
 
 
 def _shard(
-    starts: Starts, end: np.ndarray, batch: "Futures", first_id: int
+    starts: Starts, end: np.ndarray, batch: Futures, first_id: int
 ) -> tuple[pa.Table, pa.Table]:
     person = np.repeat(np.arange(len(end)), len(batch.copies))
     born, last, history = starts.birth_dates[person], end[person], starts.lives.history.take(person)

@@ -60,7 +60,7 @@ class Validating(settings.Settings):
 def _cron(line: str) -> str:
     try:
         next(CronSim(line, datetime.now()))
-    except (CronSimError, StopIteration):
+    except CronSimError, StopIteration:
         raise ValueError('write a cron line, such as "0 3 5 * *" for 03:00 on each 5th') from None
     return line
 

@@ -39,7 +39,7 @@ class Stage:
     def summary(self) -> Summary:
         return Summary(**read_json(self.folder / RECORD)["summary"])
 
-    def commit(self, draft: "Stage", record: dict[str, Any]) -> None:
+    def commit(self, draft: Stage, record: dict[str, Any]) -> None:
         """One rename makes it all visible."""
         write_json(draft.folder / RECORD, record | {"files": _sizes(draft.data)})
         put_in_place(draft.folder, self.folder)

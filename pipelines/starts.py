@@ -30,11 +30,11 @@ class Starts:
     attrition: list[Row] = field(default_factory=list)
     unlearnt: pa.Table | None = None  # subject_id and token of the diseases that `lives` lack
 
-    def take(self, people: np.ndarray) -> "Starts":
+    def take(self, people: np.ndarray) -> Starts:
         own = self.age[people], self.source_ids.take(people), self.birth_dates[people]
         return Starts(self.lives.take(people), *own, self.attrition, self.unlearnt)
 
-    def one(self, source_id: str) -> "Starts":
+    def one(self, source_id: str) -> Starts:
         if (place := self.source_ids.index(source_id.strip()).as_py()) < 0:
             raise InputError(
                 "Nobody with that id is alive, followed and of the bundle's ages on that day."
@@ -58,11 +58,11 @@ class Starts:
             had |= np.isin(lives.subject_ids, self.unlearnt["subject_id"].filter(among).to_numpy())
         return had
 
-    def some(self, people: int | None, seed: int) -> "Starts":
+    def some(self, people: int | None, seed: int) -> Starts:
         return self.take(np.sort(np.random.default_rng(seed).permutation(len(self.age))[:people]))
 
     @classmethod
-    def of_site(cls, build: Build, bundle: Bundle, at: date | int) -> "Starts":
+    def of_site(cls, build: Build, bundle: Bundle, at: date | int) -> Starts:
         """Everyone alive and followed on a day, or on a birthday."""
         reach, last = bundle.reach, _last_day(build)
         if not isinstance(at, date):
@@ -98,7 +98,7 @@ class Starts:
         )
 
     @classmethod
-    def typed(cls, bundle: Bundle, history: str, age: float) -> "Starts":
+    def typed(cls, bundle: Bundle, history: str, age: float) -> Starts:
         bundle.reach.check_age(age)
         for name, value in re.findall(r"(\w+)=(-?\d+(?:\.\d+)?)", history.lower()):
             if (known := ANALYTES.get(name)) and not known.plausible[0] <= float(
@@ -108,7 +108,7 @@ class Starts:
         return cls._invented(typed_life(bundle.vocabulary, history, age), age)
 
     @classmethod
-    def newborn(cls, bundle: Bundle, people: int, age: float) -> "Starts":
+    def newborn(cls, bundle: Bundle, people: int, age: float) -> Starts:
         """Women and men in turn, who have no diagnosis up to `age`."""
         bundle.reach.check_age(age)
         ids = np.arange(people)
@@ -117,7 +117,7 @@ class Starts:
         return cls._invented(Lives.from_tables(bundle.vocabulary, tokens), age)
 
     @classmethod
-    def _invented(cls, lives: Lives, age: float) -> "Starts":
+    def _invented(cls, lives: Lives, age: float) -> Starts:
         ages, births = (np.full(len(lives), same) for same in (days_of(age), np.datetime64(BIRTH)))
         return cls(lives, ages, pa.nulls(len(lives), pa.string()), births)
 

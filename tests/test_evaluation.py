@@ -140,7 +140,7 @@ def test_calibration_and_decision_curves_are_those_of_other_libraries():
 def test_pooling_and_the_subgroup_test_are_those_of_statsmodels():
     values, variances = np.array([0.6, 0.7, 0.64]), np.array([1e-4, 4e-4, 9e-4])
     estimates, theirs = (
-        [*map(Estimate.normal, values, variances)],
+        [*map(Estimate.normal, values, variances, strict=True)],
         combine_effects(values, variances, "dl"),
     )
     assert vars(pooled(estimates)) == pytest.approx(

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 import tomlkit
@@ -43,7 +44,8 @@ def follow(guide, folder, program):
             continue  # it copies gigabytes
         elif "pip wheel" in block:
             subprocess.run(["git", "clone", "--quiet", ROOT, clone := folder / "clone"], check=True)
-            subprocess.run(["bash", "-ec", block], cwd=clone, check=True)
+            with_pip = {"PATH": f"{sys.base_prefix}/bin:{os.environ['PATH']}"}
+            subprocess.run(["bash", "-ec", block], cwd=clone, env=os.environ | with_pip, check=True)
             (clone / "wheels").rename(folder / "wheels")
         else:
             assert offline(block, folder, program) == [], block

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -32,8 +32,6 @@ BAD_LINE = (
 )
 DAMAGED = "{file} cannot be read ({cause}). It may be cut off or damaged."
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-
 
 @dataclass(frozen=True)
 class CsvLayout:
@@ -44,11 +42,11 @@ class CsvLayout:
     encoding: str
 
 
-def guarded(method: Method) -> Method:
+def guarded[Method: Callable[..., Any]](method: Method) -> Method:
     """An engine's own errors can quote values, so none leaves it: each becomes an `ExtractError`."""
 
     @wraps(method)
-    def without_values(engine: "Engine", *arguments: Any) -> Any:
+    def without_values(engine: Engine, *arguments: Any) -> Any:
         try:
             return method(engine, *arguments)
         except engine.errors as error:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
@@ -15,8 +15,6 @@ from etl.extract.parts import Part, Readable, Request, file_mark, land
 from etl.extract.table import Table
 from etl.sql import identifier
 
-T = TypeVar("T")
-
 
 class Database(Container):
     def __init__(self, label: str, schemas: tuple[str, ...]) -> None:
@@ -24,13 +22,13 @@ class Database(Container):
 
     @property
     @abstractmethod
-    def _listed(self) -> list["DatabaseTable"]: ...
+    def _listed(self) -> list[DatabaseTable]: ...
 
     @abstractmethod
-    def mark(self, table: "DatabaseTable") -> object: ...
+    def mark(self, table: DatabaseTable) -> object: ...
 
     @abstractmethod
-    def readable(self, table: "DatabaseTable", request: Request) -> Readable: ...
+    def readable(self, table: DatabaseTable, request: Request) -> Readable: ...
 
     def find(self, table: Table) -> list[Part]:
         matches = [(t, m) for t in self._listed if (m := table.match(t.name))]
@@ -82,7 +80,7 @@ class CopiedOut(Database):
     listing = "SELECT table_schema, table_name FROM information_schema.tables ORDER BY 1, 2"
 
     @abstractmethod
-    def query(self, sql: str, use: Callable[[pa.RecordBatchReader], T], about: str) -> T:
+    def query[T](self, sql: str, use: Callable[[pa.RecordBatchReader], T], about: str) -> T:
         """A database's errors can quote values, so only `about` is named in ours."""
 
     @cached_property
@@ -119,7 +117,7 @@ class DuckDBFile(CopiedOut):
             file_mark(file) for file in (self._file, Path(f"{self._file}.wal")) if file.exists()
         ]
 
-    def query(self, sql: str, use: Callable[[pa.RecordBatchReader], T], about: str) -> T:
+    def query[T](self, sql: str, use: Callable[[pa.RecordBatchReader], T], about: str) -> T:
         import duckdb
 
         settings: dict[str, Any] = {
@@ -154,7 +152,7 @@ class Postgres(CopiedOut):
         )
         return self.query(checksum, _as_rows, table.label)
 
-    def query(self, sql: str, use: Callable[[pa.RecordBatchReader], T], about: str) -> T:
+    def query[T](self, sql: str, use: Callable[[pa.RecordBatchReader], T], about: str) -> T:
         from adbc_driver_postgresql import dbapi
 
         try:

@@ -78,7 +78,7 @@ class ZipMember(Part):
                     return sample_text(stream, Path(self.label), request, may_seek=False)
                 with copy.open("wb") as unpacked:
                     shutil.copyfileobj(stream, unpacked, 1 << 20)
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, NotImplementedError):
+        except zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, NotImplementedError:
             raise ExtractError(
                 f"{self.label} is damaged, encrypted or packed in a rare way. Unpack it."
             ) from None
@@ -109,7 +109,7 @@ class DeltaFolder(Part):
         try:
             rows = pa.RecordBatchReader.from_stream(DeltaTable(self.path).scan())
             return land(request, rows.schema, rows)
-        except (DeltaError, pa.ArrowException):
+        except DeltaError, pa.ArrowException:
             pass  # raised below, with nothing chained that could quote a value
         raise ExtractError(f"{self.path} is not a whole Delta table.")
 

@@ -41,7 +41,7 @@ def read_sas(path: Path, request: Request) -> Readable:
         )  # type: ignore
         schema = as_arrow({name: [] for name in types}).schema
         return land(request, schema, (as_arrow(chunk) for chunk, _ in chunks))
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, pa.ArrowInvalid, UnicodeError):
+    except pyreadstat.ReadstatError, pyreadstat.PyreadstatError, pa.ArrowInvalid, UnicodeError:
         pass  # raised below, with nothing chained that could quote a value
     raise ExtractError(
         f"{path} cannot be read as SAS. It may be cut off, or hold impossible dates."

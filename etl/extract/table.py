@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-Kind = Literal["id", "text", "integer", "number", "time", "raw"]  # raw is text, left as it is
+type Kind = Literal["id", "text", "integer", "number", "time", "raw"]  # raw is text, left as it is
 
 SHARD_NUMBER = r"[-_. ](part|shard|chunk)?[-_]?\d+([-_](of[-_])?\d+)*"
 BIOBANK_FIELD = re.compile(r"(?:f\.)?(\d+)[._](\d+)\.(\d+)|p(\d+)(?:_i(\d+))?(?:_a(\d+))?")

@@ -37,7 +37,7 @@ def read_head(
         problem = f"is not {encoding or 'utf-8'} text. Save it as that"
         if encoding:
             problem += ", or set `encoding` in the site file (`init` takes --encoding)"
-    except (EOFError, zlib.error, gzip.BadGzipFile):
+    except EOFError, zlib.error, gzip.BadGzipFile:
         problem = "is cut off or damaged. Export it again"
     raise ExtractError(f"{name} {problem}.")
 

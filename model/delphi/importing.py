@@ -44,7 +44,7 @@ def import_network(
             raise ModelError(f"In {file}, {shape.heads} heads do not divide the width.")
         network = DelphiNetwork(vocabulary, shape, size)
         network.transformer.load_state_dict(_renamed(stored))
-    except (KeyError, TypeError, RuntimeError):
+    except KeyError, TypeError, RuntimeError:
         raise ModelError(f"The weights in {file} are not those of a Delphi network.") from None
     if not all(weight.isfinite().all() for weight in network.parameters()):
         raise ModelError(f"Some weights in {file} are not finite.")
@@ -69,7 +69,7 @@ def _load(file: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
         raise ModelError(
             f"{file} is damaged, or holds more than tensors and plain values, so it is not read."
         ) from None
-    except (RuntimeError, EOFError, KeyError, IndexError, ValueError):
+    except RuntimeError, EOFError, KeyError, IndexError, ValueError:
         raise ModelError(f"{file} is not a whole PyTorch checkpoint.") from None
     parts = ("model_args", "model")
     if not (

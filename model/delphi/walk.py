@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class DelphiWalk(Walk):
     rows = (*Walk.rows, "state")
 
-    def __init__(self, network: "DelphiNetwork", start: Start) -> None:
+    def __init__(self, network: DelphiNetwork, start: Start) -> None:
         again = torch.full((network.outcomes,), float(network.vocabulary.repeats))
         super().__init__(network, start, again.to(network.device))
         self.network, steps = network, network.up_to(start.lives, start.age)

@@ -33,7 +33,7 @@ class Cohort:
     groups: np.ndarray | None = None
 
     @classmethod
-    def at(cls, lives: Lives, age: np.ndarray, start: int, end: int, reach: Reach) -> "Cohort":
+    def at(cls, lives: Lives, age: np.ndarray, start: int, end: int, reach: Reach) -> Cohort:
         """Those of some whole lives who are at risk from `age` until the window opens."""
         owner, (first, last) = lives.exposure.person, lives.exposure.values.T
         span = np.flatnonzero(
@@ -49,7 +49,7 @@ class Cohort:
     def __len__(self) -> int:
         return len(self.age)
 
-    def take(self, people: np.ndarray) -> "Cohort":
+    def take(self, people: np.ndarray) -> Cohort:
         days = (self.age[people], self.start[people], self.end[people], self.followed[people])
         return Cohort(self.history.take(people), self.later.take(people), *days, groups=self.groups)
 

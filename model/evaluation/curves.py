@@ -39,7 +39,7 @@ class Curves:
                 torch.zeros(len(risks), BINS).scatter_add_(1, bins, of_controls).numpy()
             )
 
-    def of(self, outcomes: int | np.ndarray) -> "Curve":
+    def of(self, outcomes: int | np.ndarray) -> Curve:
         """Of one outcome, or of several pooled."""
         tables = self._tables[:, outcomes].reshape(4, -1, BINS).sum(1)
         used = tables.any(0)

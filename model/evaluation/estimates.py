@@ -18,7 +18,7 @@ class Estimate:
     @classmethod
     def normal(
         cls, value: float, variance: float, least: float = -math.inf, most: float = math.inf
-    ) -> "Estimate":
+    ) -> Estimate:
         margin = Z95 * math.sqrt(variance)
         return cls(
             float(value), float(max(value - margin, least)), float(min(value + margin, most))
@@ -32,10 +32,10 @@ class Estimate:
     def as_row(self, digits: int = 4) -> dict[str, float]:
         return {name: round(value, digits) for name, value in vars(self).items()}
 
-    def log(self) -> "Estimate":
+    def log(self) -> Estimate:
         return Estimate(*map(math.log, vars(self).values()))
 
-    def exp(self) -> "Estimate":
+    def exp(self) -> Estimate:
         return Estimate(*map(math.exp, vars(self).values()))
 
 
@@ -46,8 +46,8 @@ class Discrimination:
     lead: Estimate
 
     @classmethod
-    def of(cls, values: np.ndarray, variances: np.ndarray) -> "Discrimination":
-        return cls(*map(Estimate.normal, values, variances, (0, 0, -1), (1, 1, 1)))
+    def of(cls, values: np.ndarray, variances: np.ndarray) -> Discrimination:
+        return cls(*map(Estimate.normal, values, variances, (0, 0, -1), (1, 1, 1), strict=True))
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ def placements(
     """
     order, counts = np.lexsort((cases, row)), np.bincount(row, minlength=len(controls))
     slot = row[order], np.arange(len(row)) - (counts.cumsum() - counts)[row[order]]
-    ranked = torch.full((len(controls), counts.max(initial=0) + 1), torch.inf, dtype=controls.dtype)
+    most = int(counts.max(initial=0))
+    ranked = torch.full((len(controls), most + 1), torch.inf, dtype=controls.dtype)
     share = torch.zeros(len(controls), ranked.shape[1] + 1)
     ranked.numpy()[slot], share[:, 1:].numpy()[slot] = cases[order], weights[order]
     share = share.cumsum(1) / share.sum(1, keepdim=True)  # of the cases in earlier slots

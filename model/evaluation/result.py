@@ -12,13 +12,13 @@ from model.evaluation.estimates import Calibration, Discrimination, Estimate
 from model.evaluation.stratum import CLUSTERS, Stratum, score_stratum
 
 # For some of a cohort's people: the model's risks and a rival's scores, each [person, outcome].
-Scorer = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+type Scorer = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 MEDIAN_DRAWS = 400
 
 
 def evaluate(
     cohort: Cohort, score: Scorer, wanted: np.ndarray, min_cases: int, curves: Curves | None = None
-) -> "Evaluation":
+) -> Evaluation:
     strata = [
         score_stratum(cohort.take(people), *score(people), curves) for people in cohort.strata()
     ]
@@ -33,7 +33,7 @@ class Evaluation:
     wanted: np.ndarray
     min_cases: int
 
-    def by(self, label: Callable[[Stratum], str]) -> dict[str, "Evaluation"]:
+    def by(self, label: Callable[[Stratum], str]) -> dict[str, Evaluation]:
         return {
             name: replace(
                 self, strata=[stratum for stratum in self.strata if label(stratum) == name]

@@ -11,7 +11,7 @@ FARTHEST = 8  # standard deviations
 RIDGE = 3.0
 VISITS_PER_BATCH = 1024
 
-Tables = tuple[Tensor, Tensor, Tensor]  # standardised values, 0 where missing; mask; context
+type Tables = tuple[Tensor, Tensor, Tensor]  # standardised values, 0 where missing; mask; context
 
 
 class Forecaster(nn.Module):

@@ -23,7 +23,7 @@ class Visits:
     @classmethod
     def from_tables(
         cls, features: Sequence[str], visits: pa.Table, readings: pa.Table, leads: Sequence[float]
-    ) -> "Visits":
+    ) -> Visits:
         """`visits` are in order of subject_id and age; a reading's `visit` is its row there."""
         _, first, person = np.unique(
             visits["subject_id"].to_numpy(), return_index=True, return_inverse=True
@@ -51,14 +51,14 @@ class Visits:
     def lengths(self) -> np.ndarray:
         return np.isfinite(self.values[:, :, 0]).sum(1)
 
-    def take(self, people: np.ndarray) -> "Visits":
+    def take(self, people: np.ndarray) -> Visits:
         """Padded only as far as the longest of these."""
         *tables, split = (getattr(self, field.name)[people] for field in fields(self))
         longest = np.isfinite(tables[0][:, :, 0]).sum(1).max(initial=1)
         values, context, later = (table[:, :longest] for table in tables)
         return Visits(values, context, later, split)
 
-    def of_split(self, split: str, most: int | None = None) -> "Visits":
+    def of_split(self, split: str, most: int | None = None) -> Visits:
         """Those who have anything to forecast, in an order that looks random."""
         people = np.flatnonzero((self.split == split) & np.isfinite(self.later).any((1, 2)))
         return self.take(np.random.default_rng(0).permutation(people)[:most])

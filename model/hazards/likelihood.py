@@ -32,7 +32,7 @@ class Moments:
 
 
 def negative_log_likelihood(
-    network: "HazardNetwork", lives: Lives, draws: np.ndarray, horizon: int
+    network: HazardNetwork, lives: Lives, draws: np.ndarray, horizon: int
 ) -> tuple[Tensor, Tensor]:
     """Of the rates, averaged over the two leads; and of which diagnoses share a day.
 

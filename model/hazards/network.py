@@ -26,7 +26,7 @@ FADING_DAYS = 2 * YEAR
 MIDDLE_AGE = 75 * YEAR
 TALLY_GAIN = 4
 
-LastStates = Callable[[Tensor, Tensor, np.ndarray, Tensor | None], Tensor]
+type LastStates = Callable[[Tensor, Tensor, np.ndarray, Tensor | None], Tensor]
 
 
 class States(NamedTuple):

@@ -23,7 +23,7 @@ class HazardWalk(Walk):
 
     rows = (*Walk.rows, "sex", "known", "latest", "more", "today")
 
-    def __init__(self, network: "HazardNetwork", start: Start) -> None:
+    def __init__(self, network: HazardNetwork, start: Start) -> None:
         super().__init__(network, start, network.again.exp() * network.vocabulary.repeats)
         self.network, lives = network, start.lives
         states = network.read_last(lives, self.cache.read)

@@ -118,7 +118,7 @@ def synthetic(study: Study) -> list[Section]:
                 {
                     "lives": name,
                     "checked": rounded(len(long)),
-                    "near_copies": rounded((overlap >= COPY).sum()),
+                    "near_copies": rounded(int((overlap >= COPY).sum())),
                     "mean_overlap": round(float(overlap.mean()), 3),
                 }
             )

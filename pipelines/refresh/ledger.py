@@ -56,7 +56,7 @@ class Ledger:
                     f" reads format {FORMAT}. Upgrade Castalia."
                 )
             entries = [Entry(**entry) for entry in record["entries"]]
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise InputError(f"{file} is damaged. Restore it from a backup.") from None
         return [entry for entry in entries if entry.action in actions or not actions]
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pipelines.refresh.comparison import Comparison
 
 
-def compare_models(build: Build, ledger: Ledger, candidate: int, other: int) -> "Comparison":
+def compare_models(build: Build, ledger: Ledger, candidate: int, other: int) -> Comparison:
     from pipelines.refresh.comparison import compare
 
     return compare(build, ledger.load(candidate), ledger.load(other))

@@ -45,7 +45,7 @@ def _kept(ledger: Ledger, keep: int) -> set[int]:
         try:
             if describe(Path(added.details["out"]))["checksum"] == added.details["weights"]:
                 kept.add(model)
-        except (KeyError, ModelError):
+        except KeyError, ModelError:
             continue
     return kept
 

@@ -15,11 +15,11 @@ PALETTE = ["#0f6e84", "#e08a3c", "#7a5ea8", "#5a9e6f", "#c4535a", "#9aa5b1", "#d
            "#8c6d5a", "#d98cb3"]  # fmt: skip
 WIDTH, HEIGHT, WIDE = 370, 270, 560
 
-Axis = tuple[str, str]
+type Axis = tuple[str, str]
 Arguments = ParamSpec("Arguments")
 
 
-def drawn(
+def drawn[**Arguments](
     make: Callable[Concatenate[list[Row], Arguments], Any],
 ) -> Callable[Concatenate[list[Row], Arguments], Markup]:
     """A chart as SVG, or as nothing if it has no rows."""

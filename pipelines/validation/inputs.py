@@ -33,7 +33,7 @@ class Inputs:
     scores: list[tuple[str, str, np.ndarray]]  # name, group, values
 
     @classmethod
-    def read(cls, build: Build, bundle: Bundle) -> "Inputs":
+    def read(cls, build: Build, bundle: Bundle) -> Inputs:
         asked = build.site.validation
         with build.reading("outcomes") as engine:
             if bundle.is_imported:

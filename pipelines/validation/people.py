@@ -53,9 +53,7 @@ class Panel:
     people: pa.Table  # subject_id, source_id, birth_date
 
     @classmethod
-    def of(
-        cls, engine: Engine, build: Build, bundle: Bundle, salts: list[str], most: int
-    ) -> "Panel":
+    def of(cls, engine: Engine, build: Build, bundle: Bundle, salts: list[str], most: int) -> Panel:
         people, tokens, exposure = whole_lives(
             engine, build.site.cohort, build.data_end, salts, most
         )

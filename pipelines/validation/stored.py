@@ -28,7 +28,7 @@ class StoredReport:
     window: tuple[str, str]  # the gap, and its length
 
     @classmethod
-    def load(cls, folder: Path) -> "StoredReport":
+    def load(cls, folder: Path) -> StoredReport:
         try:
             summary = read_json(folder / SUMMARY)
             if summary["format"] > FORMAT:
@@ -53,7 +53,7 @@ class StoredReport:
             return cls(summary, metrics, summary["bundle"]["weights_sha256"], window)
         except FileNotFoundError as error:
             raise InputError(f"{folder} is not a report: there is no {error.filename}.") from None
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError, ValueError, KeyError, TypeError:
             raise InputError(f"{folder} is not a folder as `castalia validate` wrote it.") from None
 
 

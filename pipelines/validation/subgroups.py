@@ -24,7 +24,7 @@ MOST_SOURCES, PEOPLE_BY_SOURCE = 3, 20_000
 SIGNIFICANCE = 0.05
 EVERYONE, REST = "everyone", "all others"
 
-Levels = dict[str, Evaluation]
+type Levels = dict[str, Evaluation]
 
 
 def by_sex_and_age(whole: Evaluation) -> dict[str, Levels]:

@@ -28,7 +28,7 @@ ROWS_PER_GROUP, LONG_ROWS_PER_BATCH = 245_760, 2048
 
 
 class ArrowStore(EventStore):
-    def __init__(self, engine: "DuckDB") -> None:
+    def __init__(self, engine: DuckDB) -> None:
         self._engine, self._folder = engine, Path(tempfile.mkdtemp(dir=engine.scratch))
         self._runs, self._tally = Runs(self._folder), Tally(TALLIED)
         self._noted: list[Path] = []

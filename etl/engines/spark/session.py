@@ -50,7 +50,7 @@ APPLICATION = {
 ON_ONE_MACHINE = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
-    "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
+    "spark.sql.shuffle.partitions": str(4 * (os.process_cpu_count() or 1)),
 }
 
 _started: dict[tuple[str, Path], SparkSession] = {}  # a process can hold only one
@@ -98,7 +98,7 @@ def _application(compute: Compute, folder: Path) -> SparkSession:
     while _started:
         _started.popitem()[1].stop()
     if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
-        raise ExtractError("Spark needs Java 17 or later, and there is no `java` on the path.")
+        raise ExtractError("Spark needs Java 25, and there is no `java` on the path.")
     spill = Path(tempfile.mkdtemp(dir=folder))
     atexit.register(shutil.rmtree, spill, ignore_errors=True)
     (in_use := FileLock(spill / "lock")).acquire()  # a folder that nobody holds was left by a kill

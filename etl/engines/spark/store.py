@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class SparkStore(EventStore):
-    def __init__(self, engine: "Spark") -> None:
+    def __init__(self, engine: Spark) -> None:
         self._engine = engine
         self._tables: list[str] = []
 

@@ -11,7 +11,7 @@ from etl.settings import Settings, SitePath, as_list
 Column = Annotated[str, AfterValidator(column_name)]
 Columns = Annotated[tuple[Column, ...], BeforeValidator(as_list)]
 When = Annotated[datetime.date, Strict()] | Column  # a column, or one date for every row
-Values = tuple[str | int, ...]
+type Values = tuple[str | int, ...]
 
 
 class Join(Settings):
