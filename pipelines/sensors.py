@@ -45,7 +45,9 @@ def deliveries(context: dg.SensorEvaluationContext) -> dg.SensorResult:
                     continue
                 if wait := arriving(site):
                     notes.append(f"{name} waits: {wait.reason}.")
-                else:
+                elif occasion == _occasion(
+                    workspace, load_site(file)
+                ):  # else it has only just ended
                     requests.append(dg.RunRequest(partition_key=name, tags={OCCASION: occasion}))
         except CastaliaError as error:
             notes.append(f"{name}: {error}")

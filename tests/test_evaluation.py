@@ -103,7 +103,7 @@ def test_statistics_under_censoring_and_ties_are_those_of_other_libraries(seed):
     )
     theirs = (roc_auc_score, roc_auc_score, average_precision_score, brier_score_loss)
     assert ours == pytest.approx([f(case, risk, sample_weight=weight) for f in theirs], rel=1e-5)
-    fit = LogisticRegression(C=np.inf, tol=1e-9).fit(
+    fit = LogisticRegression(alpha=0, tol=1e-9).fit(
         np.log(risk / (1 - risk))[:, None], case, weight
     )
     assert curve.slope.value == pytest.approx(fit.coef_[0, 0], rel=1e-4)
@@ -120,7 +120,7 @@ def test_calibration_and_decision_curves_are_those_of_other_libraries():
     lost = 101 + rng.exponential(1000, n).astype(int)
     score(onset, risk, curves=whole)
     score(onset, risk, followed=lost, curves=censored)
-    observed, predicted = calibration_curve(onset <= 465, risk, n_bins=1000)
+    observed, predicted = calibration_curve(onset <= 465, risk, n_bins=1000, strategy="uniform")
     _, our_risks, our_cases = np.array(points := whole.of(I21).calibration(100_000)).T
     assert [*our_risks, *(our_cases / np.array(points)[:, 0])] == pytest.approx(
         [*predicted, *observed]

@@ -59,7 +59,8 @@ def service(folder, workspace):
         url = url.replace("postgresql:", "postgresql+psycopg2:")
         given = {"CASTALIA_WORKSPACE": str(workspace), "DAGSTER_POSTGRES_URL": url}
         env = os.environ | given | {"PGPASSWORD": postgres.PASSWORD}
-        with subprocess.Popen(program, cwd=folder, env=env) as server:
+        deaf = ["sh", "-c", 'trap "" INT; exec "$@"', "-"]  # as a script's `&` leaves it
+        with subprocess.Popen([*deaf, *program], cwd=folder, env=env) as server:
             try:
                 until(lambda: ask("{ version }"))
                 listening = Path("/proc/net/tcp").read_text()
@@ -157,6 +158,14 @@ def test_a_schedule_fires_once_and_a_failure_is_tried_again_later(site, instance
     assert look(instance) == []
     assert len(look(plan(site, schedule="* * * * *") and instance)) == 1
     assert look(plan(site) and instance) == []
+
+
+def test_a_delivery_that_ends_during_a_look_is_refreshed_once(site, instance, monkeypatch):
+    plan(site, watch=True)
+    with monkeypatch.context() as patch:
+        patch.setattr("pipelines.sensors.arriving", lambda _: site.omop() and None)
+        assert look(instance) == []
+    assert len(look(instance)) == 1
 
 
 def test_a_killed_run_does_not_block_the_queue(site, instance):

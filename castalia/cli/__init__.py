@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 
 import typer
@@ -46,6 +47,8 @@ def main() -> None:
     # Nothing is compiled. Torch would import it all the same, and it complains of `gc.freeze`.
     sys.modules["triton"] = None  # type: ignore[assignment]
     os.environ.setdefault("GOMP_SPINCOUNT", "5000")  # longer waits make torch crawl on shared cores
+    # Dagster treats SIGTERM as SIGINT is treated, and a script's background jobs ignore that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         app()
     except CastaliaError as error:
