@@ -4,6 +4,7 @@ import gc
 import json
 import os
 import sys
+import threading
 from collections.abc import Iterable, Mapping
 from typing import Any
 from unittest.mock import MagicMock
@@ -19,6 +20,7 @@ import great_expectations as gx
 import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 from great_expectations.expectations import ExpectColumnValuesToBeBetween
+from tqdm import tqdm
 
 from expectations.suites import SUITES, Rule, Tolerances
 from expectations.verdict import Finding, Measure, Verdict
@@ -57,6 +59,7 @@ def judge(gate: str, rows: Iterable[Mapping[str, Any]], tolerances: Tolerances) 
 
 
 if __name__ == "__main__":
+    tqdm.set_lock(threading.RLock())  # its own would be reported as leaked when this is killed
     gc.freeze()
     gc.enable()
     answers, sys.stdout = sys.stdout, sys.stderr

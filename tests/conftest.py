@@ -114,6 +114,6 @@ def demo(for_all_workers, installed):
             folder.mkdir(exist_ok=True)
             (folder / "model.py").write_text("raise SystemExit('the wrong model was imported')")
             run = command("demo", "--people", 15_000, cwd=folder, program=installed)
-            assert run.returncode == 0, run.stderr
+            assert (run.returncode, "Warning" in run.stderr) == (0, False), run.stderr
             (folder / "output.txt").write_text(run.stdout)
     return folder / "castalia-demo"
