@@ -45,9 +45,8 @@ def deliveries(context: dg.SensorEvaluationContext) -> dg.SensorResult:
                     continue
                 if wait := arriving(site):
                     notes.append(f"{name} waits: {wait.reason}.")
-                elif occasion == _occasion(
-                    workspace, load_site(file)
-                ):  # else it has only just ended
+                # A delivery that ended during this look has another occasion, for the next one.
+                elif occasion == _occasion(workspace, load_site(file)):
                     requests.append(dg.RunRequest(partition_key=name, tags={OCCASION: occasion}))
         except CastaliaError as error:
             notes.append(f"{name}: {error}")

@@ -318,6 +318,7 @@ def test_a_level_is_one_whatever_its_letter_case():
 def test_a_level_named_like_the_rest_keeps_its_people():
     levels = levels_of(pa.chunked_array([["all others"] * 100 + ["everyone"] * 101 + ["rare"] * 2]))
     assert sorted(map(len, levels.values())) == [2, 100, 101]
+    assert [*levels_of(pa.chunked_array([["Everyone"] * 100]))] == ["Everyone (as given)"]
 
 
 @pytest.mark.parametrize(

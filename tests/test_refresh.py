@@ -124,9 +124,14 @@ def test_rollback_restores_identical_predictions(played, site):
         call(castalia.promote, site, 3, reason="No reason lets a worse one in.")
 
 
-def test_a_refusal_whose_alarm_was_cut_off_is_told_by_the_next_refresh(site):
+@pytest.mark.parametrize(
+    "instead",
+    [{"reason": "Another failure."}, {"details": {"delivered": False}, "at": "2020-01-01T00:00Z"}],
+)
+def test_a_refusal_that_nobody_heard_is_told_by_the_next_refresh(site, instead):
     record = json.loads((file := site.workspace / "sites/test/models" / RECORD).read_text())
-    assert record["entries"].pop()["action"] == "alarm"
+    assert record["entries"][-1]["action"] == "alarm"
+    record["entries"][-1] |= instead
     file.write_text(json.dumps(record))
     with pytest.raises(GateFailed, match="Refused model 3"):
         call(castalia.refresh, site)

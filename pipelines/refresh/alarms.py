@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from pipelines.errors import CastaliaError, as_input_errors
-from pipelines.refresh.ledger import Ledger
+from pipelines.refresh.ledger import Entry, Ledger
 from pipelines.site import load_site
 from pipelines.workspace import Workspace
 
@@ -38,6 +38,12 @@ def unheard(file: Path) -> list[str]:
         for program in load_site(file).refresh.on_failure[:1]
         if not shutil.which(file.parent / program if "/" in program else program)
     ]
+
+
+def is_untold_refusal(ledger: Ledger, decision: Entry) -> bool:
+    """Its round was killed before the alarm, or the command failed."""
+    told = [alarm.reason for alarm in ledger.entries("alarm") if alarm.details["delivered"]]
+    return decision.action == "refused" and not any(str(decision) in reason for reason in told)
 
 
 def unexpected(kind: str) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from etl.errors import ExtractError
 from pipelines.errors import GateFailed
-from pipelines.refresh.alarms import STANDING
+from pipelines.refresh.alarms import STANDING, is_untold_refusal
 from pipelines.refresh.arrival import StillArriving, await_delivery, has_unfinished_files
 from pipelines.refresh.erasure import finish_erasure
 from pipelines.refresh.ledger import Ledger
@@ -26,10 +26,8 @@ def refresh_once(
     ledger.point_link()
     with suppress(ExtractError, OSError):  # it may be half there; if not, this is raised below
         if (last := Round(runner.build)).is_finished and not has_unfinished_files(site):
-            if [last.decision] == ledger.entries("refused", "alarm")[
-                -1:
-            ]:  # killed before its alarm
-                raise GateFailed(str(last.decision))
+            if (decision := last.decision) and is_untold_refusal(ledger, decision):
+                raise GateFailed(f"{site.name}: {decision}")
             (ledger.folder / STANDING).unlink(missing_ok=True)
             return "unchanged", ["Nothing is new since the last refresh."], ledger
     try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate
 
 import altair as alt
 import vl_convert
@@ -16,7 +16,6 @@ PALETTE = ["#0f6e84", "#e08a3c", "#7a5ea8", "#5a9e6f", "#c4535a", "#9aa5b1", "#d
 WIDTH, HEIGHT, WIDE = 370, 270, 560
 
 type Axis = tuple[str, str]
-Arguments = ParamSpec("Arguments")
 
 
 def drawn[**Arguments](

@@ -40,15 +40,14 @@ def decade(age: int) -> str:
 
 def levels_of(values: pa.ChunkedArray) -> dict[str, np.ndarray]:
     """The people of each common value, whatever its letter case, and of all the rest."""
-    given = pc.fill_null(values, "not given").combine_chunks()
-    folded = pc.utf8_lower(given)
-    code = folded.dictionary_encode().indices.to_numpy()
-    spellings = pc.value_counts(given).to_pylist()
-    spellings.sort(key=lambda each: (each["counts"], each["values"]))
-    usual = pa.array([each["values"] for each in reversed(spellings)], pa.string())
-    names = usual.take(pc.index_in(folded.unique(), pc.utf8_lower(usual))).to_pylist()
+    coded = pc.fill_null(values, "not given").combine_chunks().dictionary_encode()
+    spelt, spellings = coded.indices.to_numpy(), coded.dictionary.to_pylist()
+    usual = dict[str, int]()
+    for i in np.argsort(-np.bincount(spelt), kind="stable").tolist():
+        usual.setdefault(spellings[i].casefold(), i)
+    code = np.array([usual[name.casefold()] for name in spellings], int)[spelt]
     sizes = np.bincount(code)
-    names = [f"{name} (as given)" if name.startswith((EVERYONE, REST)) else name for name in names]
+    names = [n + " (as given)" * n.casefold().startswith((EVERYONE, REST)) for n in spellings]
     common = [
         i for i in np.argsort(-sizes, kind="stable")[:MOST_LEVELS] if sizes[i] >= FEWEST_IN_LEVEL
     ]
