@@ -126,12 +126,18 @@ def test_rollback_restores_identical_predictions(played, site):
 
 @pytest.mark.parametrize(
     "instead",
-    [{"reason": "Another failure."}, {"details": {"delivered": False}, "at": "2020-01-01T00:00Z"}],
+    [
+        [],
+        [{"reason": "Another failure."}],
+        [{"details": {"delivered": False}, "at": "2020-01-01T00:00Z"}],
+    ],
+    ids=["no alarm", "another alarm", "an undelivered alarm"],
 )
 def test_a_refusal_that_nobody_heard_is_told_by_the_next_refresh(site, instead):
     record = json.loads((file := site.workspace / "sites/test/models" / RECORD).read_text())
-    assert record["entries"][-1]["action"] == "alarm"
-    record["entries"][-1] |= instead
+    alarm = record["entries"].pop()
+    assert alarm["action"] == "alarm"
+    record["entries"] += [alarm | change for change in instead]
     file.write_text(json.dumps(record))
     with pytest.raises(GateFailed, match="Refused model 3"):
         call(castalia.refresh, site)

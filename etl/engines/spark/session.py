@@ -18,6 +18,7 @@ from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 
 from etl.errors import ExtractError
+from etl.machine import machine
 from etl.settings import Compute
 
 DELTA_PACKAGE = f"io.delta:delta-spark_{version('pyspark')[:3]}_2.13:{version('delta-spark')}"
@@ -50,7 +51,7 @@ APPLICATION = {
 ON_ONE_MACHINE = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
-    "spark.sql.shuffle.partitions": str(4 * (os.process_cpu_count() or 1)),
+    "spark.sql.shuffle.partitions": str(4 * machine().cores),
 }
 
 _started: dict[tuple[str, Path], SparkSession] = {}  # a process can hold only one
