@@ -35,7 +35,7 @@ def tables(site: Site) -> list[Table]:
 
 
 def load_concepts(reader: Reader) -> dict[str, str]:
-    """Makes the table `concepts`, and returns the queries that the mapping will need.
+    """Makes `concepts`, with a row for each id, and returns the queries that the mapping will need.
 
     `concept_links` pairs a concept with each ICD-10 code that maps to it, or that it is.
     `source_concepts` is the extract's own map from source values to concepts.
@@ -44,13 +44,14 @@ def load_concepts(reader: Reader) -> dict[str, str]:
         reader.read(table) if tables(reader.site) else reader.nothing(table)
         for table in (CONCEPT, RELATIONSHIP, SOURCE_TO_CONCEPT)
     )
-    reader.engine.table(
-        "concepts",
-        f"""SELECT concept_id, vocabulary_id, concept_code, concept_name,
-                vocabulary_id || '/' || concept_code AS code
-            FROM {concept} WHERE concept_id <> 0
-            QUALIFY row_number() OVER (PARTITION BY concept_id ORDER BY vocabulary_id, concept_code) = 1""",
-    )
+    engine, columns = reader.engine, ", ".join(CONCEPT.columns)
+    engine.table("listed_concepts", f"SELECT {columns} FROM {concept} WHERE concept_id <> 0")
+    coded = "SELECT *, vocabulary_id || '/' || concept_code AS code FROM listed_concepts"
+    if engine.value("SELECT count(*) > count(DISTINCT concept_id) FROM listed_concepts"):
+        place = "row_number() OVER (PARTITION BY concept_id ORDER BY vocabulary_id, concept_code)"
+        engine.table("concepts", f"{coded} QUALIFY {place} = 1")
+    else:
+        engine.view("concepts", coded)
     icd10 = f"""SELECT concept_id AS icd_id, concept_code AS icd_code FROM concepts
         WHERE {one_of("vocabulary_id", ICD10_VOCABULARIES)}"""
     links = f"""

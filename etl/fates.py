@@ -1,10 +1,10 @@
 """What becomes of each row: whose it is, when it counts, and why it is dropped if it is."""
 
 from etl.engines import Engine
-from etl.engines.store import DESCRIBING, OWN, TALLIED, EventStore
-from etl.meds_dataset import for_store
+from etl.engines.store import OPTIONAL, OWN, TALLIED, EventStore, Intake
+from etl.records import Records, records
 from etl.settings import Site
-from etl.sources.base import AWAITS_VISIT, Queries, records
+from etl.sources.base import AWAITS_VISIT, Queries
 from etl.sql import first_reason, union
 
 DAYS_ALLOWED_AFTER_DEATH = 60
@@ -19,16 +19,16 @@ IMPOSSIBLE_DATE = "impossible date"
 
 
 def judge_rows(
-    engine: Engine, queries: Queries, long_records: list[str], site: Site, note_all: bool
+    engine: Engine, queries: Queries, long_records: list[Records], site: Site, note_all: bool
 ) -> EventStore:
     """Makes the table `lives`, and stores the records. This is the one pass over large tables."""
     _judge_lives(engine, union(queries.lives or [records("(SELECT 1) WHERE FALSE", "")]), site)
     store = engine.event_store()
-    store.add(_judged(union(queries.records), site, note_all))
+    store.add([_judged(rows, site, note_all) for rows in queries.records])
     if long_records:
-        store.add(_judged(union(long_records), site, note_all), has_long_rows=True)
+        store.add([_judged(rows, site, note_all) for rows in long_records], has_long_rows=True)
     if queries.visit_ends and engine.count(f"tally WHERE dropped = '{AWAITS_VISIT}'"):
-        store.add(_judged(_with_visit_ends(queries.visit_ends, site), site, note_all))
+        store.add([_judged(_with_visit_ends(queries.visit_ends, site), site, note_all)])
     return store
 
 
@@ -81,7 +81,7 @@ def _is_real_end(end: str, start: str) -> str:
     return f"CAST({end} AS DATE) < CAST({start} AS DATE) + {LONGEST_VISIT_DAYS}"
 
 
-def _with_visit_ends(visit_ends: str, site: Site) -> str:
+def _with_visit_ends(visit_ends: str, site: Site) -> Records:
     """The records that awaited their visit."""
     same = {name: name for name in (*OWN, *TALLIED) if name not in ("subject_id", "dropped")}
     is_real = _is_real_end("visit_end", "visit_start")
@@ -99,7 +99,7 @@ def _with_visit_ends(visit_ends: str, site: Site) -> str:
     )
 
 
-def _judged(rows: str, site: Site, note_all: bool) -> str:
+def _judged(rows: Records, site: Site, note_all: bool) -> Intake:
     """Records as the store takes them. Those that may move a birth or a death are noted."""
     day, death_day = "CAST(time AS DATE)", "CAST(died AS DATE)"
     later = f"known_at > time AND {_is_real_end('known_at', 'time')}"
@@ -114,10 +114,12 @@ def _judged(rows: str, site: Site, note_all: bool) -> str:
         AFTER_DEATH: f"died IS NOT NULL AND {day} > {death_day} + {DAYS_ALLOWED_AFTER_DEATH}",
     }
     later += f" AND r.dropped IS DISTINCT FROM '{AWAITS_VISIT}'"
-    judged = f"""SELECT subject_id, bucket, died, year_ends, {", ".join(OWN[2:] + DESCRIBING)},
+    judged = f"""SELECT subject_id, bucket AS own_bucket, died, year_ends,
+            {", ".join([*OPTIONAL, *rows.lookup.keys])},
             IF({later}, {time}, time) AS time, {_fate(reasons)},
             IF({later}, '{note}', changed) AS changed
-        FROM {_with_person(rows, "roll", site)}"""
+        FROM {_with_person(rows.each_row(), "roll", site)}"""
     noted = f"""{note_all} OR dropped = '{AWAITS_VISIT}' OR time < year_ends
         OR IF(died IS NULL, FALSE, {day} = {death_day})"""
-    return for_store(judged, "IF(dropped IS NULL, bucket, NULL)", noted)
+    bucket = "IF(dropped IS NULL, own_bucket, NULL)"
+    return rows.intake(f"SELECT *, {bucket} AS bucket, {noted} AS noted FROM ({judged})")

@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 from flexible_schema.exceptions import SchemaValidationError
 
 from etl.engines import Engine
-from etl.engines.store import DESCRIBING, OWN, TALLIED, EventStore
-from etl.sources.base import IS_CONTACT, record_columns
-from etl.sql import first_reason, literal, union
+from etl.engines.store import DESCRIBING, EventStore, Intake
+from etl.records import records
+from etl.sources.base import IS_CONTACT
+from etl.sql import first_reason, literal
 from etl.summary import Summary
 
 EXTRA_COLUMNS = {
@@ -38,14 +39,6 @@ SPLIT_NAMES = {
 FOLLOW_UP = "metadata/follow_up.parquet"  # MEDS has no place of its own for observation periods
 SEX_CODES = {"female": "GENDER//F", "male": "GENDER//M", "unknown": "GENDER//UNKNOWN"}
 EVENTS_PER_SHARD = 700_000
-LARGEST_FLOAT32 = 3.4e38
-
-
-def for_store(rows: str, bucket: str = "bucket", noted: str = "FALSE") -> str:
-    """From records that have a subject_id."""
-    number = f"CAST(IF(abs(numeric_value) < {LARGEST_FLOAT32}, numeric_value, NULL) AS FLOAT)"
-    columns = [f"{number} AS {c}" if c == "numeric_value" else c for c in (*OWN, *TALLIED)]
-    return f"SELECT {', '.join(columns)}, {bucket} AS bucket, {noted} AS noted FROM ({rows})"
 
 
 def write(engine: Engine, store: EventStore, descriptions: str, name: str, root: Path) -> None:
@@ -184,15 +177,15 @@ def _shards(engine: Engine, sizes: dict[int, int], root: Path) -> dict[Path, ran
     }
 
 
-def _sexes_births_and_deaths() -> str:
-    def made(people: str, **given: str) -> str:
-        return f"SELECT subject_id, bucket, {record_columns(**given)} FROM {people}"
+def _sexes_births_and_deaths() -> list[Intake]:
+    def made(people: str, **given: str) -> Intake:
+        rows = records(people, "", source_table="NULL", **given)
+        return rows.intake(rows.each_row("subject_id", "bucket", "FALSE AS noted"))
 
     sex = first_reason({code: f"sex = '{sex}'" for sex, code in SEX_CODES.items()})
     birth, death = literal(meds.birth_code), literal(meds.death_code)
-    queries = [
+    return [
         made("people", kind="'sex'", code=sex),
         made("people", kind="'birth'", code=birth, time="birth_date"),
         made("people WHERE died IS NOT NULL", kind="'death'", code=death, time="died"),
     ]
-    return for_store(union(queries))

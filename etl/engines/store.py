@@ -1,7 +1,8 @@
 """Where events wait between the one pass over an extract and their sorted files."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,17 +15,26 @@ DESCRIBING = (
 )  # fmt: skip
 FATE = ("dropped", "unreadable", "changed")
 TALLIED = (*DESCRIBING, *FATE)
-OWN = ("subject_id", "time", "end_time", "numeric_value", "text_value", "visit_id")
+OPTIONAL = ("end_time", "numeric_value", "text_value", "visit_id")
+OWN = ("subject_id", "time", *OPTIONAL)
 TEXT_BYTES_PER_EVENT = 100
+
+
+@dataclass(frozen=True)
+class Intake:
+    """Rows of OWN, FATE, some `keys`, `noted`, and `bucket`, which is NULL if they are dropped."""
+
+    query: str
+    keys: Sequence[str]
+    describe: Callable[[str], str]  # adds DESCRIBING to any rows that have the keys
+    fixed: Mapping[str, str]  # the columns that need not be fetched, and SQL for their one value
 
 
 class EventStore(ABC):
     @abstractmethod
-    def add(self, query: str, has_long_rows: bool = False) -> None:
-        """Keeps rows of OWN, TALLIED, `noted` and `bucket`, which is NULL if they are dropped.
-
-        Of all rows so far, the view `tally` then has each value of TALLIED with its count `rows`,
-        and the view `noted` those that were noted.
+    def add(self, intakes: Sequence[Intake], has_long_rows: bool = False) -> None:
+        """Of all rows so far, the view `tally` then counts the `rows` for values of TALLIED, and
+        the view `noted` has OWN and TALLIED of those that were noted.
         """
 
     @abstractmethod

@@ -4,30 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from etl.extract import Reader, Table
+from etl.records import Records
 from etl.settings import Settings, Site
-from etl.sql import first_reason, literal, one_of
+from etl.sql import first_reason, one_of
 
-RECORD_COLUMNS = {
-    "source_id": "VARCHAR",
-    "source_table": "VARCHAR",
-    "kind": "VARCHAR",  # death, period (of follow-up), diagnosis, visit, measurement, drug, ...
-    "time": "TIMESTAMP",
-    "known_at": "TIMESTAMP",  # where the row is known only later, as a billing code is
-    "end_time": "TIMESTAMP",
-    "code": "VARCHAR",  # VOCABULARY/code, else OMOP/concept id, else LOCAL/source value
-    "source_value": "VARCHAR",  # the code as the site wrote it, where nothing names its system
-    "concept_id": "BIGINT",  # the standard OMOP concept
-    "numeric_value": "DOUBLE",
-    "text_value": "VARCHAR",
-    "value_concept_id": "BIGINT",
-    "unit": "VARCHAR",
-    "visit_id": "VARCHAR",
-    "record_type": "VARCHAR",
-    "status": "VARCHAR",
-    "unreadable": "VARCHAR",  # the column that makes the row unusable
-    "dropped": "VARCHAR",  # any other reason why it is
-    "changed": "VARCHAR",  # what was done to the row that a user should hear of
-}
 # A vector may be dated at any time, so adding some must not change who is followed.
 IS_CONTACT = "kind NOT IN ('sex', 'birth', 'death', 'vector')"
 NO_PARTNER = "no single row to join it to"  # such as a diagnosis without its contact
@@ -41,8 +21,8 @@ class Queries:
 
     people_table: str
     people: str  # from `people`, below
-    lives: Sequence[str]  # deaths and periods of follow-up; each from `records`, below
-    records: Sequence[str]  # all other kinds
+    lives: Sequence[Records]  # deaths and periods of follow-up
+    records: Sequence[Records]  # all other kinds
     descriptions: str = "SELECT '' AS code, '' AS description WHERE FALSE"
     # source_id, visit_id, visit_start and visit_end. It is run only if some record awaits its
     # visit; that record is then known at the visit's end or, without one, at its own.
@@ -77,19 +57,6 @@ def people(
             CAST({year} AS BIGINT) AS birth_year, CAST({month} AS BIGINT) AS birth_month,
             CAST({day} AS BIGINT) AS birth_day, CAST({dropped} AS VARCHAR) AS left_out
         FROM {rows}"""
-
-
-def records(rows: object, table: str, **given: str) -> str:
-    """`rows` is what follows FROM; each of RECORD_COLUMNS that is not given is NULL."""
-    return f"SELECT {record_columns(**{'source_table': literal(table)} | given)} FROM {rows}"
-
-
-def record_columns(**given: str) -> str:
-    assert given.keys() <= RECORD_COLUMNS.keys()
-    return ", ".join(
-        f"CAST({given.get(name, 'NULL')} AS {type_}) AS {name}"
-        for name, type_ in RECORD_COLUMNS.items()
-    )
 
 
 def sex_of(

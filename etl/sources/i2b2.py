@@ -4,8 +4,9 @@ from dataclasses import replace
 from typing import Literal
 
 from etl.extract import Reader, Rows, Table
+from etl.records import records
 from etl.settings import Settings, Site
-from etl.sources.base import UNDATED_DEATH, Queries, Source, people, records, sex_of
+from etl.sources.base import UNDATED_DEATH, Queries, Source, people, sex_of
 from etl.sql import first_reason, literal, one_of
 
 PATIENTS = Table(
@@ -94,7 +95,7 @@ def read(reader: Reader) -> Queries:
     )  # fmt: skip
 
 
-def _split(code: str, prefixes: dict[str, str]) -> str:
+def _split(code: str, prefixes: dict[str, str]) -> Records:
     """The columns `prefixed` (its vocabulary by the prefix alone) and `bare`."""
     prefix = f"upper(split_part({code}, ':', 1))"
     known = " ".join(f"WHEN {literal(written)} THEN '{name}'" for written, name in prefixes.items())
@@ -148,7 +149,7 @@ def _load_codes(reader: Reader, concepts: Rows, prefixes: dict[str, str]) -> Non
     )
 
 
-def _facts(site: Site, facts: Rows, name: str, visits: Rows, prefixes: dict[str, str]) -> str:
+def _facts(site: Site, facts: Rows, name: str, visits: Rows, prefixes: dict[str, str]) -> Records:
     instance = "patient_num, encounter_num, concept_cd, start_date, instance_num"
     modifier, left_out = "modifier_cd", ""
     if excluded := site.codes.exclude_statuses:  # one such modifier speaks for its whole instance

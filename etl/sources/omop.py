@@ -7,8 +7,9 @@ import pyarrow as pa
 from etl.concepts import CONCEPT
 from etl.extract import Kind, Reader, Rows, Table
 from etl.extract.reader import SQL_TYPES
-from etl.sources.base import AWAITS_VISIT, Queries, Source, people, records, sex_of
-from etl.sql import first_reason, literal, one_of, union
+from etl.records import Lookup, Records, records
+from etl.sources.base import AWAITS_VISIT, Queries, Source, people, sex_of
+from etl.sql import first_reason, literal
 
 FIRST_LOCAL_CONCEPT = 2_000_000_000
 
@@ -27,6 +28,11 @@ ROLES: dict[str, Kind] = {
     "status": "integer", "visit": "id", "number": "number", "text": "text", "source_text": "text",
     "value_concept": "integer", "unit_concept": "integer", "unit": "text",
 }  # fmt: skip
+DESCRIBING_ROLES = (
+    "concept", "source_concept", "source_value", "type", "status", "value_concept", "unit_concept",
+    "unit",
+)  # fmt: skip
+BILLED_KINDS = ("diagnosis", "observation", "measurement", "procedure")
 VALUES = {
     "number": "value_as_number",
     "text": "value_as_string",
@@ -114,27 +120,16 @@ def read(reader: Reader) -> Queries:
     reader.engine.load("billing_types", pa.table({"billing_type": billing_types}))
     persons = reader.read(PERSON)
     found = {table.name: (table, reader.read(table.table)) for table in DATED}
-    lives = [
-        records(
-            f"({_by_role(*found.pop(name))})",
-            name,
-            source_id="person_id",
-            kind="kind",
-            time=START,
-            end_time=END,
-            unreadable="unreadable",
-            changed="changed",
-        )
-        for name in ("death", "observation_period")
-    ]
-    rows = [
-        _by_role(table, rows) for table, rows in found.values() if rows or table.kind == "diagnosis"
-    ]
+    lives = [_lives(*found.pop(name)) for name in ("death", "observation_period")]
     return Queries(
         PERSON.name,
         _people(persons),
         lives,
-        [_records(union(rows))],
+        [
+            _records(table, rows)
+            for table, rows in found.values()
+            if rows or table.kind == "diagnosis"
+        ],
         "SELECT code, concept_name AS description FROM concepts",
         f"""SELECT person_id AS source_id, visit_ AS visit_id, {END} AS visit_end,
                 coalesce({START}, {END}) AS visit_start
@@ -165,54 +160,83 @@ def _by_role(dated: Dated, rows: Rows) -> str:
         "end_date" not in dated.required
     )
     but = [roles[role] for role in spare if role in roles]
-    columns = ", ".join(
-        f"{roles.get(role, f'CAST(NULL AS {SQL_TYPES[ROLES[role]]})')} AS {role}_" for role in ROLES
-    )
+    columns = ", ".join(f"{roles.get(role, _nothing(role))} AS {role}_" for role in ROLES)
     return f"""
-        SELECT person_id, {literal(dated.name)} AS source_table, {literal(dated.kind)} AS kind,
-            {columns}, {rows.unreadable("person_id", but=but, **dated_by)} AS unreadable,
+        SELECT person_id, {columns},
+            {rows.unreadable("person_id", but=but, **dated_by)} AS unreadable,
             {rows.passed_over(*but)} AS changed,
             {f"{roles['number']}_unreadable" if "number" in roles else "NULL"} AS number_text
         FROM {rows}"""
 
 
-def _records(rows: str) -> str:
-    billed = f"""billing_type IS NOT NULL
-        AND {one_of("kind", ["diagnosis", "observation", "measurement", "procedure"])}"""
-    system_is_named = f"""named.code IS NOT NULL AND source_concept_ <> concept_
-        AND source_concept_ BETWEEN 1 AND {FIRST_LOCAL_CONCEPT - 1}"""
-    joined = f"""
-        (SELECT *, {START} AS start_time, {END} AS end_time,
-                coalesce(nullif(source_concept_, 0), nullif(concept_, 0)) AS named_by
-            FROM ({rows})) r
-        LEFT JOIN concepts named ON named.concept_id = named_by
-        LEFT JOIN (SELECT concept_id, concept_code FROM concepts WHERE vocabulary_id = 'UCUM') units
-            ON units.concept_id = unit_concept_
-        LEFT JOIN billing_types ON billing_type = type_"""
+def _lives(dated: Dated, rows: Rows) -> Records:
     return records(
-        joined,
-        "",
-        source_id="r.person_id",
-        source_table="source_table",
-        kind="kind",
-        time="start_time",
-        known_at=f"IF({billed}, end_time, NULL)",
-        dropped=first_reason({AWAITS_VISIT: f"{billed} AND visit_ <> '0'"}),
-        end_time="end_time",
-        code="""coalesce(named.code, 'OMOP/' || named_by,
-            'LOCAL/' || coalesce(source_value_, source_table))""",
-        source_value=f"IF({system_is_named}, NULL, source_value_)",
-        concept_id="nullif(concept_, 0)",
-        numeric_value="number_",
-        text_value="coalesce(text_, number_text, IF(number_ IS NULL, source_text_, NULL))",
-        value_concept_id="nullif(value_concept_, 0)",
-        unit="coalesce(units.concept_code, unit_, 'OMOP/' || nullif(unit_concept_, 0))",
-        visit_id="nullif(r.visit_, '0')",
-        record_type="type_",
-        status="nullif(status_, 0)",
+        f"({_by_role(dated, rows)})",
+        dated.name,
+        source_id="person_id",
+        kind=literal(dated.kind),
+        time=START,
+        end_time=END,
         unreadable="unreadable",
         changed="changed",
     )
+
+
+def _records(dated: Dated, rows: Rows) -> Records:
+    held = {role for role, column in dated.roles.items() if column in rows.present}
+    text = "coalesce(text_, number_text, IF(number_ IS NULL, source_text_, NULL))"
+    given = {
+        "source_id": "person_id",
+        "time": START,
+        "unreadable": "unreadable",
+        "changed": "changed",
+    }
+    for name, sql, roles in [
+        ("end_time", END, {"end_date", "end_datetime"}),
+        ("numeric_value", "number_", {"number"}),
+        ("text_value", text, {"text", "number", "source_text"}),
+        ("visit_id", "nullif(visit_, '0')", {"visit"}),
+    ]:
+        if roles & held:
+            given[name] = sql
+    typed = f"({_by_role(dated, rows)})"
+    if dated.kind in BILLED_KINDS:
+        typed += " LEFT JOIN billing_types ON billing_type = type_"
+        given["known_at"] = f"IF(billing_type IS NOT NULL, {END}, NULL)"
+        given["dropped"] = first_reason(
+            {AWAITS_VISIT: "billing_type IS NOT NULL AND visit_ <> '0'"}
+        )
+    return Records(typed, given, _lookup(dated, held))
+
+
+def _lookup(dated: Dated, held: set[str]) -> Lookup:
+    named_by = "coalesce(nullif(source_concept_, 0), nullif(concept_, 0))"
+    system_is_named = f"""named.code IS NOT NULL AND source_concept_ <> concept_
+        AND source_concept_ BETWEEN 1 AND {FIRST_LOCAL_CONCEPT - 1}"""
+    return Lookup(
+        {f"{role}_": f"{role}_" if role in held else _nothing(role) for role in DESCRIBING_ROLES},
+        {
+            "source_table": literal(dated.name),
+            "kind": literal(dated.kind),
+            "code": f"""coalesce(named.code, 'OMOP/' || {named_by},
+                'LOCAL/' || coalesce(source_value_, {literal(dated.name)}))""",
+            "source_value": f"IF({system_is_named}, NULL, source_value_)",
+            "concept_id": "nullif(concept_, 0)",
+            "value_concept_id": "nullif(value_concept_, 0)",
+            "unit": "coalesce(units.concept_code, unit_, 'OMOP/' || nullif(unit_concept_, 0))",
+            "record_type": "type_",
+            "status": "nullif(status_, 0)",
+        },
+        lambda keys: (
+            f"""concepts named RIGHT JOIN {keys} ON named.concept_id = {named_by}
+            LEFT JOIN (SELECT concept_id, concept_code FROM concepts WHERE vocabulary_id = 'UCUM') units
+                ON units.concept_id = unit_concept_"""
+        ),
+    )
+
+
+def _nothing(role: str) -> str:
+    return f"CAST(NULL AS {SQL_TYPES[ROLES[role]]})"
 
 
 SOURCE = Source(lambda _: [PERSON, *(dated.table for dated in DATED)], read, signs=[DATED[0].table])

@@ -1,7 +1,8 @@
 """The PCORnet Common Data Model."""
 
 from etl.extract import Reader, Rows, Table
-from etl.sources.base import UNDATED_DEATH, Queries, Source, coded, people, records, sex_of
+from etl.records import Records, records
+from etl.sources.base import UNDATED_DEATH, Queries, Source, coded, people, sex_of
 from etl.sql import first_reason
 
 DEMOGRAPHIC = Table(
@@ -139,7 +140,7 @@ def _system(column: str) -> str:
         WHEN '11' THEN 'ICD11' WHEN 'SM' THEN 'SNOMED' END"""
 
 
-def _diagnoses(rows: Rows, encounters: Rows) -> str:
+def _diagnoses(rows: Rows, encounters: Rows) -> Records:
     """Billed ones, and those with no date of their own, are known only at discharge."""
     time = "coalesce(dx_date, admit_date)"
     return records(
@@ -159,7 +160,7 @@ def _diagnoses(rows: Rows, encounters: Rows) -> str:
     )
 
 
-def _vitals(rows: Rows) -> str:
+def _vitals(rows: Rows) -> Records:
     answer = " ".join(
         f"WHEN ltrim(smoking, '0') IN ({codes}) THEN {concept}"
         for concept, codes in SMOKING.items()

@@ -11,10 +11,21 @@ from etl.engines.store import TEXT_BYTES_PER_EVENT
 # Every shard reads a piece of every run, so runs grow with their number.
 BYTES_PER_RUN, MOST_BYTES_PER_RUN = 16_000_000, 250_000_000
 NO_BUCKET = 2**16 - 1
+ROW = pa.schema(
+    {
+        "subject_id": pa.int64(),
+        "time": pa.timestamp("us"),
+        "end_time": pa.timestamp("us"),
+        "numeric_value": pa.float32(),
+        "text_value": pa.string(),
+        "visit_id": pa.string(),
+        "entry": pa.int32(),
+    }
+)
 
 
 class Runs:
-    """Each file is in order of `bucket`, and leaves out the rows that have none."""
+    """Each file is in order of `bucket`, and leaves out the rows that have none, and empty columns."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -36,12 +47,15 @@ class Runs:
         bucket = rows["bucket"].fill_null(NO_BUCKET).to_numpy().astype(np.uint16)
         counts = np.bincount(bucket, minlength=NO_BUCKET + 1)
         self._sizes += counts
-        if rows["text_value"].null_count < len(rows):
+        filled = [name for name in rows.column_names if rows[name].null_count < len(rows)]
+        if "text_value" in filled:
             lengths = pc.binary_length(rows["text_value"]).fill_null(0).to_numpy()
             self._sizes += np.bincount(bucket, lengths, NO_BUCKET + 1) / TEXT_BYTES_PER_EVENT
         starts = np.append(0, np.trim_zeros(counts[:NO_BUCKET], "b").cumsum())
-        order, rows = np.argsort(bucket, kind="stable")[: starts[-1]], rows.drop_columns("bucket")
-        run = pa.record_batch([take(column, order) for column in rows.columns], rows.column_names)
+        order = np.argsort(bucket, kind="stable")[: starts[-1]]
+        run = pa.record_batch(
+            {name: take(rows[name], order) for name in filled if name != "bucket"}
+        )
         file = self._folder / f"{len(self._starts)}.arrow"
         with pa.ipc.new_file(file, run.schema) as writer:
             writer.write(run)
@@ -58,7 +72,13 @@ class Runs:
                 # Copied at once: a mapped file counts as memory for as long as it is open.
                 run = pa.ipc.open_file(pa.memory_map(str(file))).get_batch(0)
                 pieces.append(pa.concat_batches([run[start:stop]]))
-        return pa.Table.from_batches(pieces) if pieces else None
+        return whole(pieces) if pieces else None
+
+
+def whole(pieces: list[pa.RecordBatch]) -> pa.Table:
+    """With all the columns of ROW."""
+    tables = [ROW.empty_table(), *map(pa.table, pieces)]
+    return pa.concat_tables(tables, promote_options="default")
 
 
 def take(column: pa.ChunkedArray, order: np.ndarray | pa.Array) -> pa.Array:

@@ -6,7 +6,7 @@ number stands for all the columns that repeat, which is several times faster.
 
 import tempfile
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -17,9 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from etl.engines.duck.runs import Runs, take
+from etl.engines.duck.runs import ROW, Runs, take, whole
 from etl.engines.duck.tally import Tally
-from etl.engines.store import DESCRIBING, OWN, TALLIED, EventStore, with_descriptor
+from etl.engines.store import DESCRIBING, FATE, OWN, TALLIED, EventStore, Intake, with_descriptor
+from etl.sql import one_of, union
 
 if TYPE_CHECKING:
     from etl.engines.duck.engine import DuckDB
@@ -30,14 +31,29 @@ ROWS_PER_GROUP, LONG_ROWS_PER_BATCH = 245_760, 2048
 class ArrowStore(EventStore):
     def __init__(self, engine: DuckDB) -> None:
         self._engine, self._folder = engine, Path(tempfile.mkdtemp(dir=engine.scratch))
-        self._runs, self._tally = Runs(self._folder), Tally(TALLIED)
+        self._runs, self._entries = Runs(self._folder), 0
         self._noted: list[Path] = []
 
-    def add(self, query: str, has_long_rows: bool = False) -> None:
-        self._noted.append(self._folder / f"noted-{len(self._noted)}.parquet")
-        self._engine.stream(query, self._take_in, LONG_ROWS_PER_BATCH if has_long_rows else None)
-        self._engine.load("tally", self._tally.table())
-        self._engine.open_parquet("noted", self._noted)
+    def add(self, intakes: Sequence[Intake], has_long_rows: bool = False) -> None:
+        engine = self._engine
+        for intake in intakes:
+            number, fixed = len(self._noted), intake.fixed
+            self._noted.append(self._folder / f"noted-{number}.parquet")
+            tally = Tally([name for name in (*FATE, *intake.keys) if name not in fixed])
+            fetched = f"SELECT COLUMNS(lambda c: NOT {one_of('c', fixed)}) FROM ({intake.query})"
+            size = LONG_ROWS_PER_BATCH if has_long_rows else None
+            engine.stream(fetched, partial(self._take_in, tally), size)
+            engine.load("counted", counted := tally.table())
+            constants = "".join(f", {fixed[key]} AS {key}" for key in intake.keys if key in fixed)
+            engine.table(
+                f"tally_{number}",
+                f"""SELECT {", ".join(TALLIED)}, rows, entry + {self._entries} AS entry
+                    FROM ({intake.describe(f"(SELECT *{constants} FROM counted)")})""",
+            )
+            self._entries += len(counted)
+        engine.view("tally", union(f"FROM tally_{n}" for n in range(len(self._noted))))
+        engine.open_parquet("noted_entries", self._noted)
+        engine.view("noted", "FROM noted_entries JOIN tally USING (entry)")
 
     def sizes(self) -> dict[int, int]:
         return self._runs.sizes()
@@ -52,14 +68,16 @@ class ArrowStore(EventStore):
         with ThreadPoolExecutor(self._engine.threads) as pool:
             list(pool.map(partial(self._write, described, schema), files, files.values()))
 
-    def _take_in(self, batches: pa.RecordBatchReader) -> None:
-        self._tally.begin(batches.schema)
-        with pq.ParquetWriter(self._noted[-1], batches.schema, write_statistics=False) as noted:
+    def _take_in(self, tally: Tally, batches: pa.RecordBatchReader) -> None:
+        tally.begin(batches.schema)
+        own = [name for name in OWN if name in batches.schema.names]
+        with pq.ParquetWriter(self._noted[-1], ROW, write_statistics=False) as noted:
             for batch in filter(len, batches):
+                entries = pa.array(tally.count(batch) + self._entries)
+                rows = batch.select(own).append_column("entry", entries)
                 if batch["noted"].true_count:
-                    noted.write(batch.filter(batch["noted"]))
-                entries = pa.array(self._tally.count(batch))
-                self._runs.add(batch.select([*OWN, "bucket"]).append_column("entry", entries))
+                    noted.write(whole([rows.filter(batch["noted"])]))
+                self._runs.add(rows.append_column("bucket", batch["bucket"]))
         self._runs.flush()
 
     def _write(self, described: pa.Table, schema: pa.Schema, file: Path, buckets: range) -> None:

@@ -1,12 +1,19 @@
 """Sorting events with Spark."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from etl.engines.store import TALLIED, TEXT_BYTES_PER_EVENT, EventStore, with_descriptor
+from etl.engines.store import (
+    OWN,
+    TALLIED,
+    TEXT_BYTES_PER_EVENT,
+    EventStore,
+    Intake,
+    with_descriptor,
+)
 from etl.sql import union
 
 if TYPE_CHECKING:
@@ -18,10 +25,12 @@ class SparkStore(EventStore):
         self._engine = engine
         self._tables: list[str] = []
 
-    def add(self, query: str, has_long_rows: bool = False) -> None:
+    def add(self, intakes: Sequence[Intake], has_long_rows: bool = False) -> None:
         engine, tallied = self._engine, ", ".join(TALLIED)
         self._tables.append(f"staged_{len(self._tables)}")
-        engine.table(self._tables[-1], query)
+        columns = f"{', '.join(OWN)}, {tallied}, bucket, noted"
+        described = (intake.describe(f"({intake.query})") for intake in intakes)
+        engine.table(self._tables[-1], union(f"SELECT {columns} FROM ({d})" for d in described))
         engine.view("staged", union(f"SELECT * FROM {table}" for table in self._tables))
         engine.view("tally", f"SELECT {tallied}, count(*) AS rows FROM staged GROUP BY {tallied}")
         engine.view("noted", "SELECT * FROM staged WHERE noted")

@@ -9,7 +9,8 @@ from statistics import median
 from etl.engines import Engine
 from etl.extract import Reader, Rows, Table
 from etl.extract.parts import Part
-from etl.sources.base import NO_PARTNER, coded, one_row_each, records
+from etl.records import Records, records
+from etl.sources.base import NO_PARTNER, coded, one_row_each
 from etl.sources.danish.spellings import register
 from etl.sql import first_reason, literal, union
 
@@ -35,7 +36,7 @@ TABLES = [*(table for pair in PAIRS for table in pair[:2]), TUMOURS]
 LEAST_SHARE_OF_USUAL_YEAR = 0.25
 
 
-def read(reader: Reader) -> list[str]:
+def read(reader: Reader) -> list[Records]:
     """The records. Also makes the table `contacts`."""
     pairs = [pair for pair in PAIRS if reader.parts(pair[0]) or reader.parts(pair[1])]
     if not pairs:
@@ -147,7 +148,7 @@ def _batches(reader: Reader, *pair: Table) -> Callable[[Table, Part], str]:
     return lambda *_: ""
 
 
-def _diagnoses(rows: Rows, name: str, pair: str, is_lpr2: bool) -> str:
+def _diagnoses(rows: Rows, name: str, pair: str, is_lpr2: bool) -> Records:
     columns = ["pnr", "d_inddto", "d_uddto", "is_copy"]
     contacts = one_row_each(f"contacts WHERE pair = {literal(pair)}", ["batch", "recnum"], columns)
     # In LPR2, five digits, or E or Y and four, are ICD-8: E8441 is an accident and not E84.

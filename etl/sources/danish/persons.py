@@ -5,7 +5,8 @@ from datetime import date, timedelta
 
 from etl.extract import Reader, Rows
 from etl.extract.parts import Part
-from etl.sources.base import UNDATED_DEATH, people, records, sex_of
+from etl.records import Records, records
+from etl.sources.base import UNDATED_DEATH, people, sex_of
 from etl.sources.danish.hospitals import without_d
 from etl.sources.danish.spellings import register
 from etl.sql import first_reason, identifier, literal, union
@@ -32,7 +33,7 @@ ARRIVES = "CASE left(upper(indud_kode), 1) WHEN 'I' THEN TRUE WHEN 'U' THEN FALS
 DEAD, GONE = 90, (5, 7, 70, 80)  # in Greenland, missing or emigrated
 
 
-def read(reader: Reader, since: date) -> tuple[str, str, list[str], str]:
+def read(reader: Reader, since: date) -> tuple[str, str, list[Records], Records]:
     """The name of the table of people, the people, their residence and deaths, and the causes."""
     bef, cpr = reader.read(BEF, _snapshot_day), reader.read(CPR)
     if not (reader.parts(BEF) or reader.parts(CPR)):
@@ -69,7 +70,7 @@ def _snapshot_day(part: Part) -> str:
     return str(date(year + month // 12, month % 12 + 1, 1) - timedelta(1))
 
 
-def _residence(reader: Reader, bef: Rows, cpr: Rows, since: date) -> list[str]:
+def _residence(reader: Reader, bef: Rows, cpr: Rows, since: date) -> list[Records]:
     """From each arrival to the next departure. Whoever's first move is not an arrival was there."""
     both, arrivals, departures = tables = [reader.read(table) for table in MIGRATIONS]
     moves = [
@@ -133,7 +134,7 @@ def _residence(reader: Reader, bef: Rows, cpr: Rows, since: date) -> list[str]:
     ]
 
 
-def _deaths(reader: Reader, cpr: Rows) -> list[str]:
+def _deaths(reader: Reader, cpr: Rows) -> list[Records]:
     """The date is the death register's, else the person register's, else the certificate's."""
     deaths, causes = reader.read(DEATHS), reader.read(CAUSES)
     reader.engine.table(

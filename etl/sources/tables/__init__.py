@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from etl.extract import Kind, Reader, Rows, Table
 from etl.extract.reader import raw_of
+from etl.records import Records, records
 from etl.settings import Site
 from etl.sources.base import (
     NO_PARTNER,
@@ -17,7 +18,6 @@ from etl.sources.base import (
     coded,
     one_row_each,
     people,
-    records,
     sex_of,
 )  # fmt: skip
 from etl.sources.tables.options import (
@@ -117,7 +117,7 @@ def _records(
     *needed: object,
     but: Any = (),
     **given: str,
-) -> str:
+) -> Records:
     fault = rows.unreadable(table.id, *(c for c in needed if isinstance(c, str)), but=but)
     shared = {
         "source_id": _sql(table.id),
@@ -127,7 +127,7 @@ def _records(
     return records(rows, table.table, kind=literal(kind), **shared | given)
 
 
-def _people(reader: Reader, p: People) -> tuple[str, list[str]]:
+def _people(reader: Reader, p: People) -> tuple[str, list[Records]]:
     numbers = [p.birth_year, p.age, p.birth_month, p.birth_day]
     kinds: dict[object, Kind] = dict.fromkeys([p.birth, p.death, p.entry, p.exit], "time")
     rows = _open(reader, p, {**kinds, **dict.fromkeys(numbers, "integer"), p.sex: "text"})
@@ -170,7 +170,7 @@ def _with_codes(reader: Reader, rows: Rows, codes: Mapping[str, str], name: str)
     return Rows(f"SELECT * FROM {rows} JOIN {name} USING (slot)", rows.columns, rows.present)
 
 
-def _diagnoses(reader: Reader, d: Diagnoses, number: int) -> str:
+def _diagnoses(reader: Reader, d: Diagnoses, number: int) -> Records:
     dates = d.dates | (_first_report_fields(reader, d) if d.fields else {})
     wide: dict[str, Kind] = (
         dict.fromkeys(dates, "time") if dates else {c: "text" for c in d.code if "*" in c}
@@ -226,7 +226,7 @@ def _first_report_fields(reader: Reader, d: Diagnoses) -> dict[str, str]:
     return {row["name"]: row["category"] for row in rows}
 
 
-def _measurements(reader: Reader, m: Measurements, number: int) -> str:
+def _measurements(reader: Reader, m: Measurements, number: int) -> Records:
     numbers: list[str] = [m.value] if m.value else list(m.values)
     rows = _open(
         reader,
@@ -251,12 +251,12 @@ def _measurements(reader: Reader, m: Measurements, number: int) -> str:
     return _records(rows, m, "measurement", m.date, but=numbers, **given)
 
 
-def _periods(reader: Reader, p: Periods) -> str:
+def _periods(reader: Reader, p: Periods) -> Records:
     rows = _open(reader, p, {p.start: "time", p.end: "time"})
     return _records(rows, p, "period", p.start, time=_sql(p.start), end_time=_sql(p.end))
 
 
-def _deaths(reader: Reader, d: Deaths) -> str:
+def _deaths(reader: Reader, d: Deaths) -> Records:
     return _records(_open(reader, d, {d.date: "time"}), d, "death", d.date, time=_sql(d.date))
 
 
