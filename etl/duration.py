@@ -37,6 +37,11 @@ class Duration:
         """Where no date is given to count from."""
         return round(self.months * 365.25 / 12) + self.days
 
+    @property
+    def fewest_days(self) -> int:
+        """Whatever date it is counted from."""
+        return 28 * self.months + self.days
+
     def after(self, day: date) -> date:
         return day + relativedelta(months=self.months, days=self.days)
 

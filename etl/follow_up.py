@@ -9,12 +9,13 @@ from dateutil.relativedelta import relativedelta
 from etl.engines import Engine
 from etl.settings import Cohort
 from etl.sources.base import IS_CONTACT
+from etl.sql import days_between
 
 FULL_MONTH_SHARE, NEARLY_EMPTY_SHARE = 0.8, 0.2
 DENSE_MONTH = 30  # diagnoses
 # A trickle of late or mistyped dates sets its own low median, so that year is no yardstick.
 LEAST_SHARE_OF_BUSIEST_YEAR = 0.1
-OPEN_END = "DATE '2999-12-31'"
+LONG_AGO, OPEN_END = "DATE '1800-01-01'", "DATE '2999-12-31'"
 
 
 def follow_up_rule(engine: Engine, cohort: Cohort) -> str:
@@ -33,29 +34,32 @@ def follow_up_rule(engine: Engine, cohort: Cohort) -> str:
     return "periods" if found["people"] and found["spanning"] <= found["living"] / 2 else "contacts"
 
 
-def spells(rule: str, cohort: Cohort) -> str:
+def spells(engine: Engine, rule: str, cohort: Cohort) -> str:
     """A query for unbroken spells of follow-up within life: subject_id, first_day, last_day."""
     spans = f"SELECT subject_id, first_day, least(last_day, {OPEN_END}) AS last_day FROM periods"
     if rule == "contacts":
+        span = cohort.contact_span
+        # No spell can break within a stretch that is no longer than the span.
+        stretch = f"{days_between(LONG_AGO, 'day')} // {span.fewest_days}"
         spans = f"""
-            SELECT subject_id, day AS first_day, {cohort.contact_span.sql_after("day")} AS last_day
-            FROM (SELECT DISTINCT subject_id, CAST(time AS DATE) AS day FROM events
-                WHERE {IS_CONTACT})"""
+            SELECT subject_id, min(day) AS first_day, {span.sql_after("max(day)")} AS last_day
+            FROM (SELECT subject_id, CAST(time AS DATE) AS day FROM events WHERE {IS_CONTACT})
+            GROUP BY subject_id, {stretch}"""
     in_order = "PARTITION BY subject_id ORDER BY first_day, last_day"
-    return f"""
-        WITH marked AS (
-            SELECT *, coalesce(first_day > 1 + max(last_day) OVER (
-                {in_order} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), TRUE) AS starts
-            FROM ({spans})
-        ), joined AS (
-            SELECT subject_id, min(first_day) AS first_day, max(last_day) AS last_day
-            FROM (SELECT *, sum(CAST(starts AS INTEGER)) OVER ({in_order}) AS spell FROM marked)
-            GROUP BY subject_id, spell
-        )
-        SELECT * FROM (
+    keep = engine.table_by_shard if rule == "contacts" else engine.view
+    keep(
+        "unbroken",
+        f"""SELECT subject_id, min(first_day) AS first_day, max(last_day) AS last_day
+            FROM (SELECT *, sum(CAST(starts AS INTEGER)) OVER ({in_order}) AS spell
+                FROM (SELECT *, coalesce(first_day > 1 + max(last_day) OVER (
+                        {in_order} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), TRUE) AS starts
+                    FROM ({spans})))
+            GROUP BY subject_id, spell""",
+    )
+    return """SELECT * FROM (
             SELECT subject_id, greatest(first_day, birth_date) AS first_day,
                 least(last_day, death_date) AS last_day
-            FROM joined JOIN persons USING (subject_id))
+            FROM unbroken JOIN persons USING (subject_id))
         WHERE first_day <= last_day"""
 
 

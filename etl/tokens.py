@@ -22,17 +22,13 @@ IS_DISEASE = "length(token) = 3"
 IS_OUTCOME = f"({IS_DISEASE} OR token = 'death')"
 
 LEFT_OUT = "left out by type, status or map"
+AFTER_DEATH = "after the day of death"
 
 
 def build_tokens(reader: Reader, folder: Path) -> Summary:
     engine, site, summary = reader.engine, reader.site, Summary()
     lifestyle, rules, cohort = site.lifestyle, site.tokens, site.cohort
     _judge_diagnoses(engine, *map_diagnoses(reader), rules)
-    engine.table(
-        "first_diagnoses",
-        """SELECT subject_id, number, min(day) AS day, count(*) AS rows FROM diagnoses
-            WHERE is_kept AND NOT after_death GROUP BY subject_id, number""",
-    )
     habits, summary.counts["lifestyle"] = lifestyle_tokens(engine, lifestyle, rules)
     dated = union(
         [
@@ -48,7 +44,7 @@ def build_tokens(reader: Reader, folder: Path) -> Summary:
             FROM ({dated}) JOIN persons USING (subject_id)
             WHERE death_date IS NULL OR day <= death_date""",
         "subjects": "SELECT source_id, subject_id, sex, birth_date, death_date, split FROM persons",
-        "follow_up": spells(rule, cohort),
+        "follow_up": spells(engine, rule, cohort),
     }
     if rules.occurrences == "all":
         queries[REPEATS] = _repeats()
@@ -100,12 +96,18 @@ def measure_tokens(engine: Engine, summary: Summary) -> None:
             FROM tokens"""
     )
     firsts = engine.row(
-        "SELECT count(*) AS tokens, CAST(coalesce(sum(rows), 0) AS BIGINT) AS rows FROM first_diagnoses"
+        """SELECT count(*) FILTER (WHERE death_date IS NULL OR day <= death_date) AS tokens,
+                CAST(coalesce(sum(rows), 0) AS BIGINT) AS rows
+            FROM first_diagnoses
+            LEFT JOIN (SELECT subject_id, death_date FROM persons WHERE death_date IS NOT NULL)
+                USING (subject_id)"""
     )
     differences = {
         "diagnoses": (engine.value("SELECT CAST(sum(rows) AS BIGINT) FROM recorded") or 0)
         - total(rows),
-        "kept diagnoses": total(rows, dropped=None) - firsts["rows"],
+        "kept diagnoses": total(rows, dropped=None)
+        + total(rows, dropped=AFTER_DEATH)
+        - firsts["rows"],
         "disease tokens": firsts["tokens"] - found["diseases"],
         "people": engine.count("persons") - found["sexes"],
     }
@@ -121,7 +123,7 @@ def measure_tokens(engine: Engine, summary: Summary) -> None:
 
 
 def _judge_diagnoses(engine: Engine, events: str, keys: list[str], rules: TokenRules) -> None:
-    """The view `diagnoses`, which joins each to its row of `meanings`."""
+    """The view `diagnoses`, which joins each to its row of `meanings`, and `first_diagnoses`."""
     engine.table(
         "categories",
         f"""SELECT category, CAST(row_number() OVER (ORDER BY category) AS INTEGER) AS number,
@@ -142,12 +144,17 @@ def _judge_diagnoses(engine: Engine, events: str, keys: list[str], rules: TokenR
                 CAST(dense_rank() OVER (ORDER BY route, dropped) AS INTEGER) AS fate
             FROM (SELECT *, {dropped} AS dropped FROM mapped LEFT JOIN categories USING (category))""",
     )
+    meant = f"({events}) JOIN meanings USING ({', '.join(keys)})"
+    engine.table_by_shard(
+        "first_diagnoses",
+        f"""SELECT subject_id, number, min(day) AS day, count(*) AS rows FROM {meant}
+            WHERE is_kept GROUP BY subject_id, number""",
+    )
     engine.view(
         "diagnoses",
         f"""SELECT *, is_kept AND coalesce(day > death_date, FALSE) AS after_death,
                 IF(only_sex IS NULL, FALSE, sex NOT IN (only_sex, 'unknown')) AS other_sex
-            FROM ({events}) JOIN meanings USING ({", ".join(keys)})
-            JOIN (SELECT subject_id, sex, death_date FROM persons) USING (subject_id)""",
+            FROM {meant} JOIN (SELECT subject_id, sex, death_date FROM persons) USING (subject_id)""",
     )
 
 
@@ -161,7 +168,7 @@ def _repeats() -> str:
 
 def _count(engine: Engine, summary: Summary) -> None:
     monthly = engine.rows(
-        """SELECT route, IF(after_death, 'after the day of death', dropped) AS dropped,
+        f"""SELECT route, IF(after_death, '{AFTER_DEATH}', dropped) AS dropped,
                 CAST(date_trunc('month', day) AS DATE) AS month, CAST(sum(rows) AS BIGINT) AS rows,
                 CAST(sum(IF(other_sex, rows, 0)) AS BIGINT) AS other_sex
             FROM (SELECT fate, after_death, other_sex, day, count(*) AS rows FROM diagnoses

@@ -70,6 +70,7 @@ class Engine(ABC):
 
     - `read_id(text)`, `read_integer(text)`, `read_number(text)`, `read_iso_time(text)` and
       `read_time(text, strptime formats)`: the value, or NULL where the text is not one;
+    - `read_text(cell)`: a CSV cell with plain line ends and no padding, or NULL if it is blank;
     - `add_months_to(timestamp, months)`;
     - `stable_hash(text)`: the first 60 bits of its MD5.
     """
@@ -91,6 +92,13 @@ class Engine(ABC):
     @abstractmethod
     def table(self, name: str, query: str) -> None:
         """Run a query once and keep its rows."""
+
+    def table_by_shard(self, name: str, query: str) -> None:
+        """As `table`, for a query over `events` that may as well run on each shard by itself.
+
+        So it groups by nothing wider than a person, and joins only small tables.
+        """
+        self.table(name, query)
 
     @abstractmethod
     def event_store(self) -> EventStore: ...

@@ -286,9 +286,7 @@ class Reader:
         return f"SELECT {', '.join(flags)} FROM (SELECT {', '.join(values)} FROM {scan} WHERE {filled})"
 
     def _parsed(self, text: str, kind: Kind, stored: _Stored, dates: Dates) -> str:
-        if kind == "text":
-            if stored.layout:  # Spark does this as it reads
-                text = f"replace({text}, chr(13) || chr(10), chr(10))"
+        if kind == "text" and not stored.layout:
             return f"nullif(trim({text}), '')"
         if kind == "time":
             return parse_time(text, dates, self.site)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Literal
 
 from etl.extract import Reader, Rows, Table
-from etl.records import records
+from etl.records import Records, records
 from etl.settings import Settings, Site
 from etl.sources.base import UNDATED_DEATH, Queries, Source, people, sex_of
 from etl.sql import first_reason, literal, one_of
@@ -95,7 +95,7 @@ def read(reader: Reader) -> Queries:
     )  # fmt: skip
 
 
-def _split(code: str, prefixes: dict[str, str]) -> Records:
+def _split(code: str, prefixes: dict[str, str]) -> str:
     """The columns `prefixed` (its vocabulary by the prefix alone) and `bare`."""
     prefix = f"upper(split_part({code}, ':', 1))"
     known = " ".join(f"WHEN {literal(written)} THEN '{name}'" for written, name in prefixes.items())

@@ -9,10 +9,9 @@ import vl_convert
 from markupsafe import Markup
 
 from etl.summary import Row
+from pipelines.reports.bars import PALETTE
 
 GRID, ACCENT, MUTED = "#edf0f3", "#0f6e84", "#9aa5b1"
-PALETTE = ["#0f6e84", "#e08a3c", "#7a5ea8", "#5a9e6f", "#c4535a", "#9aa5b1", "#d6b845", "#4f86c6",
-           "#8c6d5a", "#d98cb3"]  # fmt: skip
 WIDTH, HEIGHT, WIDE = 370, 270, 560
 
 type Axis = tuple[str, str]
@@ -47,19 +46,6 @@ def drawn[**Arguments](
         )
 
     return svg
-
-
-@drawn
-def stacked_bars(rows: list[Row], x: str, colour: str, title: str) -> Any:
-    return (
-        _chart()
-        .mark_bar()
-        .encode(
-            alt.X(f"{x}:O", title=x.capitalize(), axis=alt.Axis(labelAngle=0, labelOverlap=True)),
-            alt.Y("rows:Q", title=title, axis=alt.Axis(format="~s")),
-            _colours(colour),
-        )
-    )
 
 
 @drawn

@@ -10,6 +10,7 @@ from etl.summary import Row, Summary, total
 from pipelines.build import FAILED_REPORT, GATES, REPORT, STAGES, Build
 from pipelines.disclosure import SMALLEST_COUNT, is_small, publishable, rounded
 from pipelines.lineage import lineage
+from pipelines.reports.bars import stacked_bars
 from pipelines.reports.render import render
 from pipelines.training import cohort_settings
 from pipelines.workspace import write_text
@@ -116,8 +117,6 @@ def _rows(events: Summary, tokens: Summary | None) -> dict[str, Any]:
 
 
 def _tokens(summary: Summary) -> dict[str, Any]:
-    from pipelines.reports.charts import stacked_bars
-
     def blurred(name: str) -> list[Row]:
         return [
             row | {"rows": rounded(row["rows"])}
@@ -125,9 +124,8 @@ def _tokens(summary: Summary) -> dict[str, Any]:
             if not is_small(row["rows"])
         ]
 
-    by_year, by_age = blurred("by_year"), blurred("by_age")
     return {
         "unmapped": blurred("unmapped"),
-        "by_year": by_year and stacked_bars(by_year, "year", "kind", "Events"),
-        "by_age": by_age and stacked_bars(by_age, "age", "sex", "First diagnoses"),
+        "by_year": stacked_bars(blurred("by_year"), "year", "kind"),
+        "by_age": stacked_bars(blurred("by_age"), "age", "sex"),
     }

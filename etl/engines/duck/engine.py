@@ -24,7 +24,8 @@ from etl.settings import Compute
 from etl.sql import literal
 
 BYTES_PER_THREAD, MOST_THREADS = 600_000_000, 16
-ROWS_PER_BATCH = 122_880
+ROWS_PER_BATCH = 245_760
+MOST_WORDS = 3000  # in a Parquet dictionary: enough for tokens, and soon given up for ids and days
 
 # The first branch of each is the quick one, for a value that needs no tidying.
 FUNCTIONS = r"""
@@ -34,6 +35,9 @@ CREATE MACRO read_id(x) AS CASE
     WHEN trim(x) IN ('', 'NA') THEN NULL
     WHEN regexp_full_match(trim(x), '-?\d([.,]\d+)?[eE]\+\d+') THEN NULL
     ELSE regexp_replace(trim(x), '^(-?\d+)\.0+$', '\1') END;
+CREATE MACRO read_text(x) AS CASE
+    WHEN x >= '!' AND length(x) = strlen(x) AND NOT ends_with(x, ' ') AND NOT contains(x, chr(13))
+    THEN x ELSE nullif(trim(replace(x, chr(13) || chr(10), chr(10))), '') END;
 CREATE MACRO read_integer(x) AS CASE
     WHEN NOT contains(x, '.') AND NOT contains(x, '_') OR regexp_full_match(trim(x), '-?\d+\.0*')
     THEN try_cast(x AS BIGINT) END;
@@ -58,6 +62,7 @@ class DuckDB(Engine):
     def __init__(self, scratch: Path, compute: Compute) -> None:
         self.scratch = Path(tempfile.mkdtemp(dir=scratch))
         self._inputs: list[Path] = []
+        self._files: dict[str, Sequence[Path]] = {}  # of each view of Parquet
         cores, memory = machine()
         threads = self.threads = max(1, min(cores, MOST_THREADS, memory // BYTES_PER_THREAD))
         self._db = duckdb.connect(
@@ -86,6 +91,11 @@ class DuckDB(Engine):
 
     def table(self, name: str, query: str) -> None:
         self._run(f"CREATE OR REPLACE TABLE {name} AS {query}")
+
+    def table_by_shard(self, name: str, query: str) -> None:
+        """A shard's hash table fits in the processor's cache, and never spills."""
+        self.table(name, f"FROM ({query}) LIMIT 0")
+        self._on_each(self._files["events"], f"INSERT INTO {name} FROM ({query})")
 
     def event_store(self) -> ArrowStore:
         return ArrowStore(self)
@@ -119,8 +129,8 @@ class DuckDB(Engine):
 
     def open_parquet(self, name: str, files: Sequence[Path]) -> None:
         self._inputs += files
-        scan = f"read_parquet({_listed(files)}, hive_partitioning = false)"
-        self.view(name, f"SELECT *, file_index AS file_key FROM {scan}")
+        self._files[name] = files
+        self.view(name, f"SELECT *, file_index AS file_key FROM {_scan(files)}")
 
     @guarded
     def open_delta(self, name: str, folder: Path) -> None:
@@ -140,10 +150,10 @@ class DuckDB(Engine):
             if not copy.exists():
                 self.load("delta_scan", pa.RecordBatchReader.from_stream(delta.scan()))
                 self.write_parquet("FROM delta_scan", copy)
-            self.view(name, f"FROM read_parquet({_listed([copy])}, hive_partitioning = false)")
+            self.view(name, f"FROM {_scan([copy])}")
 
     def write_parquet(self, query: str, file: Path, schema: pa.Schema | None = None) -> None:
-        options = "FORMAT parquet"
+        options = f"FORMAT parquet, DICTIONARY_SIZE_LIMIT {MOST_WORDS}, WRITE_BLOOM_FILTER false"
         if schema is not None:
             stored = base64.b64encode(schema.serialize()).decode()
             options += f", KV_METADATA {{'ARROW:schema': '{stored}'}}"
@@ -155,17 +165,8 @@ class DuckDB(Engine):
         self.write_parquet(query, file := folder / "part-0.parquet")  # faster than delta-rs
         create_table(file)
 
-    @guarded
     def count_unsorted(self, files: Sequence[Path]) -> int:
-        def count(file: Path) -> int:
-            rows = base.unsorted(f"read_parquet({_listed([file])}, hive_partitioning = false)", "")
-            return self._db.cursor().execute(f"SELECT count(*) FROM {rows}").fetchall()[0][0]
-
-        self._run("SET preserve_insertion_order = true")
-        with ThreadPoolExecutor(self.threads) as pool:
-            unsorted = sum(pool.map(count, files))
-        self._run("SET preserve_insertion_order = false")
-        return unsorted
+        return sum(self._on_each(files, f"SELECT count(*) FROM {base.unsorted('events', '')}"))
 
     def without_values(self, error: Exception) -> str:
         text = str(error)
@@ -186,8 +187,27 @@ class DuckDB(Engine):
         return base.DAMAGED.format(file=file, cause=type(error).__name__)
 
     @guarded
+    def _on_each(self, shards: Sequence[Path], statement: str) -> list[int]:
+        """Runs it with each as `events`, read in order by one thread. Returns the counts."""
+
+        def run(shard: Path) -> int:
+            with self._db.cursor() as cursor:
+                events = f"WITH events AS NOT MATERIALIZED (FROM {_scan([shard])})"
+                return cursor.execute(f"{events} {statement}").fetchall()[0][0]
+
+        self._run("SET threads = 1; SET preserve_insertion_order = true")
+        with ThreadPoolExecutor(self.threads) as pool:
+            counts = list(pool.map(run, shards))
+        self._run(f"SET threads = {self.threads}; SET preserve_insertion_order = false")
+        return counts
+
+    @guarded
     def _run(self, statement: str) -> None:
         self._db.execute(statement)
+
+
+def _scan(files: Sequence[Path]) -> str:
+    return f"read_parquet({_listed(files)}, hive_partitioning = false)"
 
 
 def _listed(files: Sequence[Path]) -> str:

@@ -12,6 +12,7 @@ from etl.engines.base import ISO_TIME
 FUNCTIONS = {
     "read_id": r"""CASE WHEN tidy(:x) RLIKE '^-?\\d([.,]\\d+)?[eE]\\+\\d+$' THEN NULL
         ELSE nullif(nullif(regexp_replace(tidy(:x), '^(-?\\d+)\\.0+$', '$1'), ''), 'NA') END""",
+    "read_text": "nullif(tidy(:x), '')",
     "read_integer": r"""IF(tidy(:x) RLIKE '^(-?\\d+\\.0*|[^.]*)$',
         try_cast(try_cast(:x AS DECIMAL(38, 0)) AS BIGINT), NULL)""",
     # Java reads 5d, 5f and 0x1p3 as numbers.
