@@ -1,5 +1,6 @@
 """The first stage: an extract becomes a MEDS dataset, and every row read is accounted for."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from etl import concepts, meds_dataset, vectors
@@ -25,11 +26,11 @@ def build_events(reader: Reader, erased: Erased, folder: Path) -> Summary:
     lookups = concepts.load_concepts(reader)
     queries = SOURCES[site.source].read(reader)
     reader.raise_problems()
-    long_records = vectors.read_vectors(reader)
+    queries = replace(queries, records=[*queries.records, *vectors.read_vectors(reader)])
     reader.raise_problems()
     make_roster(reader, queries.people, queries.people_table, erased, summary)
     is_sample = bool(reader.sample_rows)
-    store = judge_rows(engine, queries, long_records, site, note_all=is_sample)
+    store = judge_rows(engine, queries, site, note_all=is_sample)
     fate = ", ".join(["source_table", "kind", *FATE])
     rows = summary.counts["rows"] = engine.rows(
         f"""SELECT {fate}, CAST(sum(rows) AS BIGINT) AS rows

@@ -18,15 +18,11 @@ AFTER_DEATH = f"over {DAYS_ALLOWED_AFTER_DEATH} days after death"
 IMPOSSIBLE_DATE = "impossible date"
 
 
-def judge_rows(
-    engine: Engine, queries: Queries, long_records: list[Records], site: Site, note_all: bool
-) -> EventStore:
+def judge_rows(engine: Engine, queries: Queries, site: Site, note_all: bool) -> EventStore:
     """Makes the table `lives`, and stores the records. This is the one pass over large tables."""
     _judge_lives(engine, union(queries.lives or [records("(SELECT 1) WHERE FALSE", "")]), site)
     store = engine.event_store()
     store.add([_judged(rows, site, note_all) for rows in queries.records])
-    if long_records:
-        store.add([_judged(rows, site, note_all) for rows in long_records], has_long_rows=True)
     if queries.visit_ends and engine.count(f"tally WHERE dropped = '{AWAITS_VISIT}'"):
         store.add([_judged(_with_visit_ends(queries.visit_ends, site), site, note_all)])
     return store

@@ -49,6 +49,7 @@ class Records:
     rows: str  # what follows FROM
     given: Mapping[str, str]  # SQL for those of RECORD_COLUMNS that the lookup does not give
     lookup: Lookup
+    has_long_rows: bool = False  # as notes and vectors are
 
     def __str__(self) -> str:
         described = self.lookup.describe(f"({self.each_row()})")
@@ -71,6 +72,7 @@ class Records:
             [*keys],
             self.lookup.describe,
             {name: sql for name, sql in values.items() if CONSTANT.fullmatch(sql)},
+            self.has_long_rows,
         )
 
 

@@ -74,17 +74,16 @@ def read_vectors(reader: Reader) -> list[Records]:
                 f" [vectors.{name}]."
             )
         reader.engine.open_parquet(f"vectors_of_{name}", [folder / "encoded.parquet"])
-        queries.append(
-            records(
-                f"vectors_of_{name}",
-                table.name,
-                **{column: column for column in COPIED},
-                kind=literal(KIND),
-                code=literal(code),
-                text_value="numbers",
-                dropped="IF(numbers IS NULL, 'no vector or text', NULL)",
-            )
+        encoded = records(
+            f"vectors_of_{name}",
+            table.name,
+            **{column: column for column in COPIED},
+            kind=literal(KIND),
+            code=literal(code),
+            text_value="numbers",
+            dropped="IF(numbers IS NULL, 'no vector or text', NULL)",
         )
+        queries.append(replace(encoded, has_long_rows=True))
     return queries
 
 

@@ -28,11 +28,12 @@ class Intake:
     keys: Sequence[str]
     describe: Callable[[str], str]  # adds DESCRIBING to any rows that have the keys
     fixed: Mapping[str, str]  # the columns that need not be fetched, and SQL for their one value
+    has_long_rows: bool
 
 
 class EventStore(ABC):
     @abstractmethod
-    def add(self, intakes: Sequence[Intake], has_long_rows: bool = False) -> None:
+    def add(self, intakes: Sequence[Intake]) -> None:
         """Of all rows so far, the view `tally` then counts the `rows` for values of TALLIED, and
         the view `noted` has OWN and TALLIED of those that were noted.
         """

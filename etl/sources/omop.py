@@ -206,7 +206,7 @@ def _records(dated: Dated, rows: Rows) -> Records:
         given["dropped"] = first_reason(
             {AWAITS_VISIT: "billing_type IS NOT NULL AND visit_ <> '0'"}
         )
-    return Records(typed, given, _lookup(dated, held))
+    return Records(typed, given, _lookup(dated, held), has_long_rows=dated.kind == "note")
 
 
 def _lookup(dated: Dated, held: set[str]) -> Lookup:

@@ -31,17 +31,17 @@ ROWS_PER_GROUP, LONG_ROWS_PER_BATCH = 245_760, 2048
 class ArrowStore(EventStore):
     def __init__(self, engine: DuckDB) -> None:
         self._engine, self._folder = engine, Path(tempfile.mkdtemp(dir=engine.scratch))
-        self._runs, self._entries = Runs(self._folder), 0
+        self._runs, self._entries = Runs(self._folder / "runs"), 0
         self._noted: list[Path] = []
 
-    def add(self, intakes: Sequence[Intake], has_long_rows: bool = False) -> None:
+    def add(self, intakes: Sequence[Intake]) -> None:
         engine = self._engine
         for intake in intakes:
             number, fixed = len(self._noted), intake.fixed
             self._noted.append(self._folder / f"noted-{number}.parquet")
             tally = Tally([name for name in (*FATE, *intake.keys) if name not in fixed])
             fetched = f"SELECT COLUMNS(lambda c: NOT {one_of('c', fixed)}) FROM ({intake.query})"
-            size = LONG_ROWS_PER_BATCH if has_long_rows else None
+            size = LONG_ROWS_PER_BATCH if intake.has_long_rows else None
             engine.stream(fetched, partial(self._take_in, tally), size)
             engine.load("counted", counted := tally.table())
             constants = "".join(f", {fixed[key]} AS {key}" for key in intake.keys if key in fixed)
@@ -67,6 +67,7 @@ class ArrowStore(EventStore):
         ).combine_chunks()
         with ThreadPoolExecutor(self._engine.threads) as pool:
             list(pool.map(partial(self._write, described, schema), files, files.values()))
+        self._runs.discard()
 
     def _take_in(self, tally: Tally, batches: pa.RecordBatchReader) -> None:
         tally.begin(batches.schema)

@@ -25,7 +25,7 @@ class SparkStore(EventStore):
         self._engine = engine
         self._tables: list[str] = []
 
-    def add(self, intakes: Sequence[Intake], has_long_rows: bool = False) -> None:
+    def add(self, intakes: Sequence[Intake]) -> None:
         engine, tallied = self._engine, ", ".join(TALLIED)
         self._tables.append(f"staged_{len(self._tables)}")
         columns = f"{', '.join(OWN)}, {tallied}, bucket, noted"
