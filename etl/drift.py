@@ -10,7 +10,7 @@ from etl.duration import Duration
 from etl.engines import Engine
 from etl.sql import days_between, literal
 from etl.summary import Row, Summary
-from etl.tokens import IS_OUTCOME
+from etl.token_kinds import IS_OUTCOME
 
 # Smaller changes than these are corrections or chance, whatever their share.
 FEWEST_PEOPLE, FEWEST_CASES, FEWEST_ROWS = 5, 10, 30

@@ -12,7 +12,7 @@ from etl.engines import Engine
 from etl.engines.duck.engine import DuckDB
 from etl.lifestyle import LEVELS
 from etl.sql import literal
-from etl.tokens import IS_DISEASE, TOKEN_ORDER
+from etl.token_kinds import IS_DISEASE, TOKEN_ORDER
 
 LABEL_SCHEMA = pa.schema(
     meds.LabelSchema.schema().field(name)

@@ -14,7 +14,7 @@ from etl.settings import Cohort
 from etl.splits import Moment, history_up_to, moments, washed_spells
 from etl.sql import days_between, first_reason, literal
 from etl.summary import Row
-from etl.tokens import IS_OUTCOME
+from etl.token_kinds import IS_OUTCOME
 
 NOT_HELD_OUT = "trained or tuned the bundle, or could have"
 TOKEN_COLUMNS = "subject_id, age_days, token"

@@ -10,7 +10,7 @@ from etl.people import SPLIT_TENTHS
 from etl.settings import AgeCutoff, Cohort, EventCutoff
 from etl.sql import days_between, first_reason, literal, one_of
 from etl.summary import Summary
-from etl.tokens import IS_DISEASE, IS_OUTCOME
+from etl.token_kinds import IS_DISEASE, IS_OUTCOME
 
 SPLITS = tuple(SPLIT_TENTHS)
 TABLES = (*SPLITS, "exposure", "landmarks", "outcomes")

@@ -1,9 +1,12 @@
 """Follow-up, and the end of the data."""
 
-from datetime import date
+import random
+from datetime import date, timedelta
+from itertools import accumulate
 
 import pytest
 
+from etl.duration import Duration
 from etl.follow_up import infer_data_end
 
 CONTACTS = """
@@ -68,3 +71,20 @@ def test_later_labs_and_open_prescriptions_do_not_decide_the_rule(site, end, rul
         drug="person | date | end \n 1 | 2010-01-01 | 2099-12-31",
     )
     assert site.build("tokens")["tokens"].summary.facts["follow_up"] == rule
+
+
+@pytest.mark.parametrize("span", ["1d", "30d", "1m", "1y"])
+def test_contacts_make_the_spells_that_marking_each_day_makes(site, span):
+    duration, rng = Duration.parse(span), random.Random(span)
+    # The gaps lie about the span, where a day decides whether a spell breaks.
+    gaps = [max(0, duration.nominal_days + rng.choice([-20, -1, 0, 1, 2, 3])) for _ in range(40)]
+    days = [date(1980, 1, 31) + timedelta(n) for n in accumulate(gaps)]
+    marked = {n for d in days for n in range(d.toordinal(), duration.after(d).toordinal() + 1)}
+    firsts, lasts = (
+        sorted(str(date.fromordinal(n)) for n in marked if n + step not in marked)
+        for step in (-1, 1)
+    )
+    site.set(cohort={"contact_span": span})
+    site.omop(condition=[{"person": 1, "date": day, "code": "ICD10/A00"} for day in days])
+    assert spells(site) == list(zip(firsts, lasts, strict=True))
+    assert 1 < len(firsts) < len(set(days))

@@ -385,3 +385,11 @@ def test_a_twelve_hour_clock_after_an_iso_day(site):
     site.omop(condition=[{"person": 1, "date": "2015-01-01", "datetime": t} for t in times])
     found = [str(row["time"].time()) for row in site.events() if row["kind"] == "diagnosis"]
     assert found == ["00:30:00", "10:30:00", "22:00:00"]
+
+
+def test_a_concept_that_is_listed_twice_doubles_no_event(site):
+    site.omop(
+        condition="person | date | concept \n 1 | 2001-01-01 | 7",
+        concept="concept_id | vocabulary_id | concept_code \n 7 | ICD10 | I22 \n 7 | ICD10 | I21",
+    )
+    assert [e["code"] for e in site.events() if e["kind"] == "diagnosis"] == ["ICD10/I21"]

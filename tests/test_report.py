@@ -3,6 +3,8 @@
 import csv
 import json
 import shutil
+from collections import Counter
+from contextlib import contextmanager
 from datetime import date
 
 import numpy as np
@@ -281,11 +283,32 @@ def test_person_level_output_never_lands_in_a_report(demo, drawn):
     assert not inside.exists()
 
 
-def test_the_page_works_in_a_browser_with_no_network(demo):
+@contextmanager
+def offline_page():
     if not (chromium := shutil.which("chromium")):
         missing("Chromium is not installed")
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
+        yield playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
+
+
+def test_the_data_reports_bars_reach_their_counts_on_the_scale(site):
+    counts = {2001: 104, 2002: 3, 2003: 38}
+    rows = [
+        {"person": 1, "date": f"{y}-05-05", "code": "ICD10/A00"} for y in Counter(counts).elements()
+    ]
+    report = castalia.build(site.omop(condition=rows).file, workspace=site.workspace).report
+    with offline_page() as page:
+        page.goto(report.as_uri())
+        ticks = {t.inner_text(): t.bounding_box()["y"] for t in page.locator(".ticks span").all()}
+        bars = {b.get_attribute("title"): b.bounding_box() for b in page.locator(".stack i").all()}
+    assert list(ticks) == ["0", "50", "100"]
+    assert list(bars) == ["2001, diagnosis: 100", "2003, diagnosis: 40"]
+    heights = [100 * (ticks["0"] - bar["y"]) / (ticks["0"] - ticks["100"]) for bar in bars.values()]
+    assert heights == pytest.approx([100, 40], abs=1)
+
+
+def test_the_page_works_in_a_browser_with_no_network(demo):
+    with offline_page() as page:
         faults, asked = [], []
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(error.message))

@@ -59,16 +59,22 @@ def test_an_unchanged_site_does_nothing_and_a_new_tolerance_is_reported(site):
         assert f"max_unmapped = {share}" in built.report.read_text()
 
 
-def test_a_long_life_and_many_shards_give_the_same_events(site, tmp_path, monkeypatch):
+def test_a_long_life_and_many_shards_give_the_same_tables(site, tmp_path, monkeypatch):
     people = oracle.random_people(4)
     max(people, key=lambda person: len(person.diagnoses)).diagnoses *= 3000
-    expected = sorted(map(str, site.omop(**oracle.as_tables(people)).events()))
+    site.set(cohort={"follow_up": "contacts"}).omop(**oracle.as_tables(people))
+
+    def tables():
+        found = site.events(), site.table("tokens"), site.table("follow_up")
+        return [sorted(map(str, rows)) for rows in found]
+
+    expected = tables()
     monkeypatch.setattr("etl.meds_dataset.EVENTS_PER_SHARD", 200)
     monkeypatch.setattr("etl.engines.duck.engine.ROWS_PER_BATCH", 100)
     monkeypatch.setattr("etl.engines.duck.runs.BYTES_PER_RUN", 10_000)
     site.workspace = tmp_path / "other"
-    assert sorted(map(str, site.events())) == expected
-    assert len(expected) > 3000
+    assert tables() == expected
+    assert len(expected[0]) > 3000
     assert len(list(site.workspace.glob("sites/test/events/*/data/meds/data/train/*"))) > 3
 
 
