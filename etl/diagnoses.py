@@ -7,11 +7,14 @@ from etl.sql import days_between, first_reason
 from etl.unmapped import NOT_MAPPED
 
 LEFT_OUT = "left out by type, status or map"
-AFTER_DEATH = "after the day of death"
+AFTER_DEATH_DAY = "after the day of death"
 
 
 def judge_diagnoses(engine: Engine, events: str, keys: list[str], rules: TokenRules) -> None:
-    """The view `diagnoses`, which joins each to its row of `meanings`, and `first_diagnoses`."""
+    """The view `diagnoses`, which joins each to its row of `meanings`, and `first_diagnoses`.
+
+    Both still hold those that are dated after death.
+    """
     engine.table(
         "categories",
         f"""SELECT category, CAST(row_number() OVER (ORDER BY category) AS INTEGER) AS number,

@@ -2,9 +2,9 @@
 
 from etl.engines import Engine
 from etl.engines.store import OPTIONAL, OWN, TALLIED, EventStore, Intake
-from etl.records import Records, records
+from etl.records import Records
 from etl.settings import Site
-from etl.sources.base import AWAITS_VISIT, Queries
+from etl.sources.base import AWAITS_VISIT, Queries, records
 from etl.sql import first_reason, union
 
 DAYS_ALLOWED_AFTER_DEATH = 60
@@ -20,7 +20,8 @@ IMPOSSIBLE_DATE = "impossible date"
 
 def judge_rows(engine: Engine, queries: Queries, site: Site, note_all: bool) -> EventStore:
     """Makes the table `lives`, and stores the records. This is the one pass over large tables."""
-    _judge_lives(engine, union(queries.lives or [records("(SELECT 1) WHERE FALSE", "")]), site)
+    lives = queries.lives or [records("(SELECT 1) WHERE FALSE", "")]
+    _judge_lives(engine, union(rows.query for rows in lives), site)
     store = engine.event_store()
     store.add([_judged(rows, site, note_all) for rows in queries.records])
     if queries.visit_ends and engine.count(f"tally WHERE dropped = '{AWAITS_VISIT}'"):

@@ -35,7 +35,10 @@ def follow_up_rule(engine: Engine, cohort: Cohort) -> str:
 
 
 def spells(engine: Engine, rule: str, cohort: Cohort) -> str:
-    """A query for unbroken spells of follow-up within life: subject_id, first_day, last_day."""
+    """A query for unbroken spells of follow-up within life: subject_id, first_day, last_day.
+
+    It rests on `unbroken`, which is made here.
+    """
     spans = f"SELECT subject_id, first_day, least(last_day, {OPEN_END}) AS last_day FROM periods"
     if rule == "contacts":
         span = cohort.contact_span

@@ -12,8 +12,7 @@ from flexible_schema.exceptions import SchemaValidationError
 
 from etl.engines import Engine
 from etl.engines.store import DESCRIBING, EventStore, Intake
-from etl.records import records
-from etl.sources.base import IS_CONTACT
+from etl.sources.base import IS_CONTACT, records
 from etl.sql import first_reason, literal
 from etl.summary import Summary
 

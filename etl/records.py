@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from etl.engines.store import DESCRIBING, FATE, OPTIONAL, OWN, Intake
-from etl.sql import literal
 
 RECORD_COLUMNS = {
     "source_id": "VARCHAR",
@@ -38,7 +37,7 @@ class Lookup:
 
     keys: Mapping[str, str]  # SQL for each, over the rows
     given: Mapping[str, str]  # SQL for DESCRIBING, over the keys and what `join` adds to them
-    join: Callable[[str], str] = str  # must keep each row of `r` once
+    join: Callable[[str], str] = lambda rows: rows  # must keep each row once
 
     def describe(self, rows: str) -> str:
         return f"SELECT r.*, {_typed(DESCRIBING, self.given)} FROM {self.join(f'{rows} r')}"
@@ -51,7 +50,9 @@ class Records:
     lookup: Lookup
     has_long_rows: bool = False  # as notes and vectors are
 
-    def __str__(self) -> str:
+    @property
+    def query(self) -> str:
+        """Of all RECORD_COLUMNS."""
         described = self.lookup.describe(f"({self.each_row()})")
         return f"SELECT {', '.join(RECORD_COLUMNS)} FROM ({described})"
 
@@ -66,22 +67,14 @@ class Records:
         keys = self.lookup.keys
         number = f"CAST(IF(abs(numeric_value) < {LARGEST_FLOAT32}, numeric_value, NULL) AS FLOAT)"
         columns = [f"{number} AS {c}" if c == "numeric_value" else c for c in (*OWN, *FATE, *keys)]
-        values = {name: self.given.get(name, "NULL") for name in OPTIONAL} | {**keys}
+        absent = {name: "NULL" for name in OPTIONAL if name not in self.given}
         return Intake(
             f"SELECT {', '.join(columns)}, bucket, noted FROM ({judged})",
             [*keys],
             self.lookup.describe,
-            {name: sql for name, sql in values.items() if CONSTANT.fullmatch(sql)},
+            absent | {name: sql for name, sql in keys.items() if CONSTANT.fullmatch(sql)},
             self.has_long_rows,
         )
-
-
-def records(rows: object, table: str, **given: str) -> Records:
-    """`rows` is what follows FROM; each of RECORD_COLUMNS that is not given is NULL."""
-    given = {"source_table": literal(table)} | given
-    names = [name for name in DESCRIBING if name in given]
-    lookup = Lookup({f"{n}_": given[n] for n in names}, {n: f"{n}_" for n in names})
-    return Records(str(rows), given, lookup)
 
 
 def _typed(names: Iterable[str], given: Mapping[str, str]) -> str:

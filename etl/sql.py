@@ -41,7 +41,7 @@ def first_reason(reasons: Mapping[str, str]) -> str:
     )
 
 
-def union(queries: Iterable[object]) -> str:
+def union(queries: Iterable[str]) -> str:
     return "\nUNION ALL\n".join(f"({query})" for query in queries)
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from etl.diagnoses import AFTER_DEATH, LEFT_OUT
+from etl.diagnoses import AFTER_DEATH_DAY, LEFT_OUT
 from etl.engines import Engine
 from etl.follow_up import end_of_month, infer_data_end, latest_credible_end
 from etl.summary import Summary, total
@@ -12,7 +12,7 @@ from etl.unmapped import NOT_MAPPED
 
 def count_tokens(engine: Engine, summary: Summary) -> None:
     monthly = engine.rows(
-        f"""SELECT route, IF(after_death, '{AFTER_DEATH}', dropped) AS dropped,
+        f"""SELECT route, IF(after_death, '{AFTER_DEATH_DAY}', dropped) AS dropped,
                 CAST(date_trunc('month', day) AS DATE) AS month, CAST(sum(rows) AS BIGINT) AS rows,
                 CAST(sum(IF(other_sex, rows, 0)) AS BIGINT) AS other_sex
             FROM (SELECT fate, after_death, other_sex, day, count(*) AS rows FROM diagnoses
@@ -82,7 +82,7 @@ def measure_tokens(engine: Engine, summary: Summary) -> None:
         "diagnoses": (engine.value("SELECT CAST(sum(rows) AS BIGINT) FROM recorded") or 0)
         - total(rows),
         "kept diagnoses": total(rows, dropped=None)
-        + total(rows, dropped=AFTER_DEATH)
+        + total(rows, dropped=AFTER_DEATH_DAY)
         - firsts["rows"],
         "disease tokens": firsts["tokens"] - found["diseases"],
         "people": engine.count("persons") - found["sexes"],

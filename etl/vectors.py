@@ -18,8 +18,9 @@ import pyarrow.parquet as pq
 from etl.errors import ExtractError
 from etl.extract import Kind, Reader, Rows, Table
 from etl.extract.table import column_name
-from etl.records import Records, records
+from etl.records import Records
 from etl.settings import Site, VectorTable
+from etl.sources.base import records
 from etl.sql import identifier, literal
 from etl.text import TextEncoder
 
@@ -43,7 +44,7 @@ def tables(site: Site) -> list[Table]:
 
 
 def read_vectors(reader: Reader) -> list[Records]:
-    """A query of records for each of the site's tables of vectors."""
+    """The records of each of the site's tables of vectors."""
     text_encoder, queries = cache(lambda: TextEncoder(reader.site.text.model)), []
     for name, given in reader.site.vectors.items():
         table = _table(name, given)

@@ -301,7 +301,7 @@ def test_the_data_reports_bars_reach_their_counts_on_the_scale(site):
         page.goto(report.as_uri())
         ticks = {t.inner_text(): t.bounding_box()["y"] for t in page.locator(".ticks span").all()}
         bars = {b.get_attribute("title"): b.bounding_box() for b in page.locator(".stack i").all()}
-    assert list(ticks) == ["0", "50", "100"]
+    assert list(ticks) == ["0", "20", "40", "60", "80", "100"]
     assert list(bars) == ["2001, diagnosis: 100", "2003, diagnosis: 40"]
     heights = [100 * (ticks["0"] - bar["y"]) / (ticks["0"] - ticks["100"]) for bar in bars.values()]
     assert heights == pytest.approx([100, 40], abs=1)

@@ -8,8 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from etl.errors import ExtractError
+from etl.sources import SOURCES
 from pipelines.errors import CastaliaError
-from tests.drawn import lines, rows
+from tests.conftest import ROOT
+from tests.drawn import lines, rows, write_csv
 
 PATIENTS = """
     patient_num | birth_date          | sex_cd | vital_status_cd | death_date
@@ -354,3 +356,14 @@ def test_a_filler_is_no_death_and_a_listed_id_may_be_guarded_by_an_apostrophe(si
         dx="id | day | code \n 001 | 2001-01-01 | A00 \n 002 | 2001-01-01 | A00",
     )
     assert site.tokens() == ["001 2001-01-01 A00"]
+
+
+def test_the_manuals_own_source_builds_and_keeps_a_constant_value(site, monkeypatch):
+    module, manual = {}, (ROOT / "docs/sources/adding.md").read_text()
+    example = manual.split("```python")[1].split("```")[0]
+    exec(example.replace('time="day",', """time="day", text_value="'present'","""), module)
+    monkeypatch.setitem(SOURCES, "own", module["SOURCE"])
+    write_csv(site.extract / "patients.csv", "id | sex | born \n 1 | F | 1950-01-01")
+    write_csv(site.extract / "problems.csv", "id | day | code \n 1 | 2001-01-01 | I21.0")
+    events = [e for e in site.set(source="own").events() if e["kind"] == "diagnosis"]
+    assert [(e["code"], e["text_value"]) for e in events] == [("ICD10/I21.0", "present")]

@@ -27,7 +27,7 @@ class Intake:
     query: str
     keys: Sequence[str]
     describe: Callable[[str], str]  # adds DESCRIBING to any rows that have the keys
-    fixed: Mapping[str, str]  # the columns that need not be fetched, and SQL for their one value
+    fixed: Mapping[str, str]  # keys that have one value, and columns that are NULL: SQL for each
     has_long_rows: bool
 
 

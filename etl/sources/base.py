@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from etl.engines.store import DESCRIBING
 from etl.extract import Reader, Table
-from etl.records import Records
+from etl.records import Lookup, Records
 from etl.settings import Settings, Site
-from etl.sql import first_reason, one_of
+from etl.sql import first_reason, literal, one_of
 
 # A vector may be dated at any time, so adding some must not change who is followed.
 IS_CONTACT = "kind NOT IN ('sex', 'birth', 'death', 'vector')"
@@ -57,6 +58,14 @@ def people(
             CAST({year} AS BIGINT) AS birth_year, CAST({month} AS BIGINT) AS birth_month,
             CAST({day} AS BIGINT) AS birth_day, CAST({dropped} AS VARCHAR) AS left_out
         FROM {rows}"""
+
+
+def records(rows: object, table: str, **given: str) -> Records:
+    """`rows` is what follows FROM; each of RECORD_COLUMNS that is not given is NULL."""
+    given = {"source_table": literal(table)} | given
+    names = [name for name in DESCRIBING if name in given]
+    lookup = Lookup({f"{n}_": given[n] for n in names}, {n: f"{n}_" for n in names})
+    return Records(str(rows), given, lookup)
 
 
 def sex_of(

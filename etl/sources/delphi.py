@@ -7,9 +7,8 @@ import pyarrow as pa
 from pydantic import Field
 
 from etl.extract import Reader, Table
-from etl.records import records
 from etl.settings import Settings
-from etl.sources.base import Queries, Source, people
+from etl.sources.base import Queries, Source, people, records
 from etl.sql import first_reason, literal
 
 LIVES = Table("*.bin", {"person": "id", "age": "integer", "token": "integer"}, needed=True)

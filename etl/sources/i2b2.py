@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Literal
 
 from etl.extract import Reader, Rows, Table
-from etl.records import Records, records
+from etl.records import Records
 from etl.settings import Settings, Site
-from etl.sources.base import UNDATED_DEATH, Queries, Source, people, sex_of
+from etl.sources.base import UNDATED_DEATH, Queries, Source, people, records, sex_of
 from etl.sql import first_reason, literal, one_of
 
 PATIENTS = Table(

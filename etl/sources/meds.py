@@ -2,9 +2,8 @@
 
 from etl.extract import Reader, Table
 from etl.icd import ICD10_VOCABULARIES
-from etl.records import records
 from etl.settings import Settings
-from etl.sources.base import UNDATED_DEATH, Queries, Source, people, sex_of
+from etl.sources.base import UNDATED_DEATH, Queries, Source, people, records, sex_of
 from etl.sql import first_reason, one_of
 
 DATA = Table(

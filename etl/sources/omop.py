@@ -7,8 +7,8 @@ import pyarrow as pa
 from etl.concepts import CONCEPT
 from etl.extract import Kind, Reader, Rows, Table
 from etl.extract.reader import SQL_TYPES
-from etl.records import Lookup, Records, records
-from etl.sources.base import AWAITS_VISIT, Queries, Source, people, sex_of
+from etl.records import Lookup, Records
+from etl.sources.base import AWAITS_VISIT, Queries, Source, people, records, sex_of
 from etl.sql import first_reason, literal
 
 FIRST_LOCAL_CONCEPT = 2_000_000_000
@@ -200,35 +200,40 @@ def _records(dated: Dated, rows: Rows) -> Records:
         if roles & held:
             given[name] = sql
     typed = f"({_by_role(dated, rows)})"
+    keys = {f"{role}_": f"{role}_" if role in held else _nothing(role) for role in DESCRIBING_ROLES}
+    if {"source_concept", "source_value"} <= held:
+        # Where a concept names its system, the source value is left out: it may be new in every row.
+        typed += f""" LEFT JOIN (SELECT concept_id AS named_id FROM concepts
+            WHERE code IS NOT NULL AND concept_id BETWEEN 1 AND {FIRST_LOCAL_CONCEPT - 1})
+            ON named_id = source_concept_"""
+        keys["source_value_"] = "IF(named_id <> concept_, NULL, source_value_)"
     if dated.kind in BILLED_KINDS:
         typed += " LEFT JOIN billing_types ON billing_type = type_"
         given["known_at"] = f"IF(billing_type IS NOT NULL, {END}, NULL)"
         given["dropped"] = first_reason(
             {AWAITS_VISIT: "billing_type IS NOT NULL AND visit_ <> '0'"}
         )
-    return Records(typed, given, _lookup(dated, held), has_long_rows=dated.kind == "note")
+    return Records(typed, given, _lookup(dated, keys), has_long_rows=dated.kind == "note")
 
 
-def _lookup(dated: Dated, held: set[str]) -> Lookup:
+def _lookup(dated: Dated, keys: dict[str, str]) -> Lookup:
     named_by = "coalesce(nullif(source_concept_, 0), nullif(concept_, 0))"
-    system_is_named = f"""named.code IS NOT NULL AND source_concept_ <> concept_
-        AND source_concept_ BETWEEN 1 AND {FIRST_LOCAL_CONCEPT - 1}"""
     return Lookup(
-        {f"{role}_": f"{role}_" if role in held else _nothing(role) for role in DESCRIBING_ROLES},
+        keys,
         {
             "source_table": literal(dated.name),
             "kind": literal(dated.kind),
             "code": f"""coalesce(named.code, 'OMOP/' || {named_by},
                 'LOCAL/' || coalesce(source_value_, {literal(dated.name)}))""",
-            "source_value": f"IF({system_is_named}, NULL, source_value_)",
+            "source_value": "source_value_",
             "concept_id": "nullif(concept_, 0)",
             "value_concept_id": "nullif(value_concept_, 0)",
             "unit": "coalesce(units.concept_code, unit_, 'OMOP/' || nullif(unit_concept_, 0))",
             "record_type": "type_",
             "status": "nullif(status_, 0)",
         },
-        lambda keys: (
-            f"""concepts named RIGHT JOIN {keys} ON named.concept_id = {named_by}
+        lambda rows: (
+            f"""concepts named RIGHT JOIN {rows} ON named.concept_id = {named_by}
             LEFT JOIN (SELECT concept_id, concept_code FROM concepts WHERE vocabulary_id = 'UCUM') units
                 ON units.concept_id = unit_concept_"""
         ),

@@ -1,8 +1,8 @@
 """The PCORnet Common Data Model."""
 
 from etl.extract import Reader, Rows, Table
-from etl.records import Records, records
-from etl.sources.base import UNDATED_DEATH, Queries, Source, coded, people, sex_of
+from etl.records import Records
+from etl.sources.base import UNDATED_DEATH, Queries, Source, coded, people, records, sex_of
 from etl.sql import first_reason
 
 DEMOGRAPHIC = Table(

@@ -24,7 +24,7 @@ from etl.settings import Compute
 from etl.sql import literal
 
 BYTES_PER_THREAD, MOST_THREADS = 600_000_000, 16
-ROWS_PER_BATCH = 245_760
+ROWS_PER_BATCH = 122_880
 MOST_WORDS = 3000  # in a Parquet dictionary: enough for tokens, and soon given up for ids and days
 
 # The first branch of each is the quick one, for a value that needs no tidying.
@@ -196,10 +196,11 @@ class DuckDB(Engine):
                 return cursor.execute(f"{events} {statement}").fetchall()[0][0]
 
         self._run("SET threads = 1; SET preserve_insertion_order = true")
-        with ThreadPoolExecutor(self.threads) as pool:
-            counts = list(pool.map(run, shards))
-        self._run(f"SET threads = {self.threads}; SET preserve_insertion_order = false")
-        return counts
+        try:
+            with ThreadPoolExecutor(self.threads) as pool:
+                return list(pool.map(run, shards))
+        finally:
+            self._run(f"SET threads = {self.threads}; SET preserve_insertion_order = false")
 
     @guarded
     def _run(self, statement: str) -> None:

@@ -9,8 +9,8 @@ from statistics import median
 from etl.engines import Engine
 from etl.extract import Reader, Rows, Table
 from etl.extract.parts import Part
-from etl.records import Records, records
-from etl.sources.base import NO_PARTNER, coded, one_row_each
+from etl.records import Records
+from etl.sources.base import NO_PARTNER, coded, one_row_each, records
 from etl.sources.danish.spellings import register
 from etl.sql import first_reason, literal, union
 

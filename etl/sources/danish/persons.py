@@ -5,8 +5,8 @@ from datetime import date, timedelta
 
 from etl.extract import Reader, Rows
 from etl.extract.parts import Part
-from etl.records import Records, records
-from etl.sources.base import UNDATED_DEATH, people, sex_of
+from etl.records import Records
+from etl.sources.base import UNDATED_DEATH, people, records, sex_of
 from etl.sources.danish.hospitals import without_d
 from etl.sources.danish.spellings import register
 from etl.sql import first_reason, identifier, literal, union

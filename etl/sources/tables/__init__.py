@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from etl.extract import Kind, Reader, Rows, Table
 from etl.extract.reader import raw_of
-from etl.records import Records, records
+from etl.records import Records
 from etl.settings import Site
 from etl.sources.base import (
     NO_PARTNER,
@@ -18,6 +18,7 @@ from etl.sources.base import (
     coded,
     one_row_each,
     people,
+    records,
     sex_of,
 )  # fmt: skip
 from etl.sources.tables.options import (
