@@ -8,6 +8,7 @@ TOOL is as for peer_etl.py. In the last run one worker is killed halfway. Memory
 import argparse
 import tempfile
 import threading
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from cluster import differences, end, two_workers
@@ -17,14 +18,18 @@ from pipelines.build import Build
 from pipelines.workspace import Workspace
 
 
+def compare(folder: Path, workspace: str) -> list[str]:
+    site = folder / "site.toml"
+    return differences(*(Build.open(Workspace(folder / w), site) for w in ("duckdb", workspace)))
+
+
 def build(folder: Path, workspace: str, engine: str) -> Run:
     run = measure(
         [CASTALIA, "build", "site.toml", "--engine", engine, "--workspace", workspace], folder
     )
-    builds = (
-        Build.open(Workspace(folder / w), folder / "site.toml") for w in ("duckdb", workspace)
-    )
-    print(f"{workspace}: {run}; differs from DuckDB's in: {differences(*builds)}", flush=True)
+    with ProcessPoolExecutor(1) as aside:  # a child's peak memory starts at its parent's
+        differing = aside.submit(compare, folder, workspace).result()
+    print(f"{workspace}: {run}; differs from DuckDB's in: {differing}", flush=True)
     return run
 
 
