@@ -5,7 +5,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +33,12 @@ def measure(command: Sequence[object], folder: str | Path) -> Run:
         if status:
             sys.exit(f"{command} failed:\n{log.read()[-3000:]}")
         return Run(seconds, usage.ru_maxrss * 1024 / 1e9, log.read())
+
+
+def aside[Result](work: Callable[..., Result], *arguments: object) -> Result:
+    """In another process, since a measured child's peak memory starts at its parent's."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(work, *arguments).result()
 
 
 def make_extract(tool: Path, folder: Path, people: int, ending: str) -> None:

@@ -6,11 +6,10 @@ python benchmarks/sources.py [--people 400000] [--formats csv parquet]
 import argparse
 import csv
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pyarrow.parquet as pq
-from measure import CASTALIA, measure
+from measure import CASTALIA, aside, measure
 
 from etl.simulator import NORTH, WRITERS, simulate
 
@@ -73,8 +72,7 @@ def main() -> None:
         print(f"\n| {ending} | Rows | build | init | check | Time a row, over OMOP's |")
         with tempfile.TemporaryDirectory() as name:
             folder, each = Path(name), {}
-            with ProcessPoolExecutor(1) as aside:  # a child's peak memory starts at its parent's
-                aside.submit(write_extracts, folder, args.people, ending).result()
+            aside(write_extracts, folder, args.people, ending)
             for source in [*WRITERS, "tables", *["meds"] * (ending == "parquet")]:
                 if source == "meds":
                     measure([CASTALIA, "export", "omop.toml", "meds", "--out", "meds"], folder)

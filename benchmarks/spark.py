@@ -8,11 +8,10 @@ TOOL is as for peer_etl.py. In the last run one worker is killed halfway. Memory
 import argparse
 import tempfile
 import threading
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from cluster import differences, end, two_workers
-from measure import CASTALIA, Run, make_extract, measure
+from measure import CASTALIA, Run, aside, make_extract, measure
 
 from pipelines.build import Build
 from pipelines.workspace import Workspace
@@ -27,8 +26,7 @@ def build(folder: Path, workspace: str, engine: str) -> Run:
     run = measure(
         [CASTALIA, "build", "site.toml", "--engine", engine, "--workspace", workspace], folder
     )
-    with ProcessPoolExecutor(1) as aside:  # a child's peak memory starts at its parent's
-        differing = aside.submit(compare, folder, workspace).result()
+    differing = aside(compare, folder, workspace)
     print(f"{workspace}: {run}; differs from DuckDB's in: {differing}", flush=True)
     return run
 

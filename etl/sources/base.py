@@ -64,7 +64,7 @@ def records(rows: object, table: str, **given: str) -> Records:
     """`rows` is what follows FROM; each of RECORD_COLUMNS that is not given is NULL."""
     given = {"source_table": literal(table)} | given
     names = [name for name in DESCRIBING if name in given]
-    lookup = Lookup({f"{n}_": given[n] for n in names}, {n: f"{n}_" for n in names})
+    lookup = Lookup({f"{n}_": given.pop(n) for n in names}, {n: f"{n}_" for n in names})
     return Records(str(rows), given, lookup)
 
 

@@ -106,6 +106,12 @@ DATED = (
 # The date is the required field, so it wins where the two disagree.
 MOMENT = "IF({0}date_ IS NULL OR CAST({0}date_ AS DATE) = CAST({0}datetime_ AS DATE), {0}datetime_, {0}date_)"
 START, END = MOMENT.format(""), MOMENT.format("end_")
+EVERY_ROW = {
+    "source_id": "person_id",
+    "time": START,
+    "unreadable": "unreadable",
+    "changed": "changed",
+}
 
 
 def read(reader: Reader) -> Queries:
@@ -170,27 +176,14 @@ def _by_role(dated: Dated, rows: Rows) -> str:
 
 
 def _lives(dated: Dated, rows: Rows) -> Records:
-    return records(
-        f"({_by_role(dated, rows)})",
-        dated.name,
-        source_id="person_id",
-        kind=literal(dated.kind),
-        time=START,
-        end_time=END,
-        unreadable="unreadable",
-        changed="changed",
-    )
+    typed = f"({_by_role(dated, rows)})"
+    return records(typed, dated.name, kind=literal(dated.kind), end_time=END, **EVERY_ROW)
 
 
 def _records(dated: Dated, rows: Rows) -> Records:
     held = {role for role, column in dated.roles.items() if column in rows.present}
     text = "coalesce(text_, number_text, IF(number_ IS NULL, source_text_, NULL))"
-    given = {
-        "source_id": "person_id",
-        "time": START,
-        "unreadable": "unreadable",
-        "changed": "changed",
-    }
+    given = dict(EVERY_ROW)
     for name, sql, roles in [
         ("end_time", END, {"end_date", "end_datetime"}),
         ("numeric_value", "number_", {"number"}),

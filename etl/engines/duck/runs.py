@@ -1,8 +1,6 @@
 """Rows on disk, from which any range of buckets can be read."""
 
-import shutil
 from pathlib import Path
-from threading import Thread
 
 import numpy as np
 import pyarrow as pa
@@ -31,7 +29,6 @@ class Runs:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        folder.mkdir()
         self._held: list[pa.RecordBatch] = []
         self._bytes = 0
         self._starts: dict[Path, np.ndarray] = {}  # where each bucket starts, in each file
@@ -76,10 +73,6 @@ class Runs:
                 run = pa.ipc.open_file(pa.memory_map(str(file))).get_batch(0)
                 pieces.append(pa.concat_batches([run[start:stop]]))
         return whole(pieces) if pieces else None
-
-    def discard(self) -> None:
-        """Beside the next step, since it waits for the disk."""
-        Thread(target=shutil.rmtree, args=(self._folder, True)).start()
 
 
 def whole(pieces: list[pa.RecordBatch]) -> pa.Table:

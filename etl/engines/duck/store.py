@@ -31,7 +31,7 @@ ROWS_PER_GROUP, LONG_ROWS_PER_BATCH = 245_760, 2048
 class ArrowStore(EventStore):
     def __init__(self, engine: DuckDB) -> None:
         self._engine, self._folder = engine, Path(tempfile.mkdtemp(dir=engine.scratch))
-        self._runs, self._entries = Runs(self._folder / "runs"), 0
+        self._runs, self._entries = Runs(self._folder), 0
         self._noted: list[Path] = []
 
     def add(self, intakes: Sequence[Intake]) -> None:
@@ -67,7 +67,6 @@ class ArrowStore(EventStore):
         ).combine_chunks()
         with ThreadPoolExecutor(self._engine.threads) as pool:
             list(pool.map(partial(self._write, described, schema), files, files.values()))
-        self._runs.discard()
 
     def _take_in(self, tally: Tally, batches: pa.RecordBatchReader) -> None:
         tally.begin(batches.schema)
